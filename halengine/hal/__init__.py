@@ -1,0 +1,1 @@
+"""The HAL solver: bases that are never built, and the lasso path over them."""

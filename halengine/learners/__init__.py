@@ -1,0 +1,1 @@
+"""Learners for regressions: HAL with automatic settings, scikit-learn estimators and ensembles."""

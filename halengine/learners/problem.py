@@ -1,0 +1,54 @@
+"""A regression as every learner receives it, and what every learner returns."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from halengine.arrays import Floats, Ints, Tables
+
+Loss = Literal["squared", "logistic", "poisson"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of a regression's matrix."""
+
+    covariate: str
+    """The user's name for the variable. The indicators of one categorical variable share it."""
+    level: str | None = None
+    """The category that this column indicates, if it is an indicator."""
+    unpenalized: bool = False
+    """Its linear term is in the model without a penalty."""
+    splines: bool = True
+    """False for a column that enters as its linear term alone, unclamped and with no interactions."""
+    knots: int | None = None
+    """Knots for its main effect, where the caller knows better than the learner's settings."""
+
+    @property
+    def name(self) -> str:
+        return self.covariate if self.level is None else f"{self.covariate} = {self.level}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Training rows in their original units, all finite."""
+
+    X: Floats
+    features: tuple[Feature, ...]
+    y: Floats
+    loss: Loss
+    folds: Ints
+    """Each row's fold, from 0. The fit for fold v leaves those rows out."""
+    weights: Floats | None = None
+    offset: Floats | None = None
+    grid: dict[str, Floats] | None = None
+    """Candidate knots by feature name, from `quantile_grid`. Those absent are computed from `X`."""
+
+
+class CrossFit(Protocol):
+    """A learner fitted to every training fold and to the full sample."""
+
+    def predict(self, X: Floats, folds: Ints | None = None) -> Floats:
+        """Predicted means: from the full-sample fit, or for each row from the fit without its fold."""
+
+    def tables(self) -> Tables:
+        """Summaries with no patient rows: `fits` (one row) and, for HAL, `terms` and `cv_curve`."""

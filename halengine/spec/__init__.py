@@ -1,0 +1,1 @@
+"""Typed settings: the one vocabulary of study files and `analyze`."""

@@ -1,0 +1,1 @@
+"""Steps of the pipeline that touch files, databases and Prefect tasks."""

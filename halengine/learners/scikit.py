@@ -1,0 +1,153 @@
+"""scikit-learn estimators, cross-fitted."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import dummy, ensemble, linear_model, neighbors
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from halengine.arrays import Floats, Ints, Tables
+from halengine.errors import InputError, did_you_mean
+from halengine.learners.losses import mean_loss
+from halengine.learners.problem import Problem
+from halengine.spec.learners import Sklearn
+
+
+class SklearnFit:
+    """An estimator fitted without each fold and, on first use, to the full sample."""
+
+    def __init__(self, settings: Sklearn, problem: Problem, seed: int) -> None:
+        if problem.offset is not None:
+            raise InputError(f"The learner {settings.label} cannot take an offset. Use 'hal'.")
+        self.label = settings.label
+        self._problem = problem
+        self._template = _seeded(_template(settings, problem), seed)
+        self._models: dict[int, Any] = {}
+        held_out = self.predict(problem.X, problem.folds)
+        self.cv_risk = mean_loss(problem.y, held_out, problem.weights, problem.loss)
+
+    def predict(self, X: Floats, folds: Ints | None = None) -> Floats:
+        """Predicted means: from the full-sample fit, or for each row from the fit without its fold."""
+        if folds is None:
+            return self._means(-1, X)
+        means = np.empty(len(X))
+        for fold in np.unique(folds):
+            means[folds == fold] = self._means(int(fold), X[folds == fold])
+        return means
+
+    def tables(self) -> Tables:
+        return {
+            "fits": pd.DataFrame({"learner": [self.label], "cv_risk": [self.cv_risk], "converged": [True]})
+        }
+
+    def _means(self, left_out: int, X: Floats) -> Floats:
+        if left_out not in self._models:
+            self._models[left_out] = self._fit(left_out)
+        model = self._models[left_out]
+        means = model.predict_proba(X)[:, 1] if is_classifier(model) else np.ravel(model.predict(X))
+        low, high = {"squared": (None, None), "logistic": (0, 1), "poisson": (0, None)}[self._problem.loss]
+        return np.clip(means.astype(float), low, high)
+
+    def _fit(self, left_out: int) -> Any:
+        problem = self._problem
+        counted = np.ones(len(problem.y), bool) if problem.weights is None else problem.weights > 0
+        rows = counted & (problem.folds != left_out)
+        rows = rows if rows.any() else counted
+        X, y = problem.X[rows], problem.y[rows]
+        model = clone(self._template) if X.shape[1] and np.ptp(y) > 0 else dummy.DummyRegressor()
+        extra = {}
+        if problem.weights is not None and np.ptp(problem.weights[rows]) > 0:
+            extra = self._weight_arguments(model, problem.weights[rows] / problem.weights[rows].mean())
+        try:
+            return model.fit(X, y.astype(int) if is_classifier(model) else y, **extra)
+        except ValueError as failure:
+            # Messages about data may quote it; those about parameters do not.
+            about_settings = type(failure).__name__ == "InvalidParameterError"
+            cause = (
+                str(failure) if about_settings else f"It raised {type(failure).__name__} on {len(y):,} rows."
+            )
+            raise InputError(
+                f"The learner {self.label} could not be fitted. {cause} Change its settings, or use 'hal'."
+            ) from failure
+
+    def _weight_arguments(self, model: Any, weights: Floats) -> dict[str, Floats]:
+        prefix = ""
+        while isinstance(model, Pipeline):
+            name, model = model.steps[-1]
+            prefix += f"{name}__"
+        if not has_fit_parameter(
+            getattr(model, "estimator", None) if _is_search(model) else model, "sample_weight"
+        ):
+            raise InputError(f"The learner {self.label} cannot take weights. Choose another, such as 'hal'.")
+        return {f"{prefix}sample_weight": weights}
+
+
+def _is_search(model: Any) -> bool:
+    return hasattr(model, "refit") and hasattr(model, "estimator")
+
+
+def _template(settings: Sklearn, problem: Problem) -> Any:
+    binary = bool(np.isin(problem.y, (0, 1)).all())
+    if settings.estimator is not None:
+        if is_classifier(settings.estimator) and not (
+            binary and hasattr(settings.estimator, "predict_proba")
+        ):
+            raise InputError(
+                f"The learner {settings.label} is a classifier, which needs predict_proba and a response"
+                " coded 0/1. Give a regressor."
+            )
+        return clone(settings.estimator)
+    model = _named(
+        settings.name, classify=binary and problem.loss == "logistic", counts=problem.loss == "poisson"
+    )
+    known = model.get_params()
+    for key in settings.params:
+        if key not in known:
+            hint = did_you_mean(key, known) or f" See scikit-learn's {type(model).__name__}."
+            raise InputError(f"The learner {settings.name!r} has no parameter {key!r}.{hint}")
+    return make_pipeline(StandardScaler(), model.set_params(**settings.params))
+
+
+def _named(name: str, classify: bool, counts: bool) -> Any:
+    """The estimator behind one of `NAMED_LEARNERS`."""
+    logistic = {"scoring": "neg_log_loss", "max_iter": 1000, "use_legacy_attributes": False}
+    forest = {"n_estimators": 200, "min_samples_leaf": 5}
+    match name:
+        case "mean":
+            return dummy.DummyRegressor()
+        case "linear" if classify:
+            return linear_model.LogisticRegression(C=np.inf, max_iter=1000)
+        case "linear" if counts:
+            return linear_model.PoissonRegressor(alpha=0, max_iter=1000)
+        case "linear":
+            return linear_model.LinearRegression()
+        case "ridge" if classify:
+            return linear_model.LogisticRegressionCV(l1_ratios=(0,), **logistic)
+        case "ridge":
+            return linear_model.RidgeCV(alphas=np.geomspace(1e-3, 1e4, 15))
+        case "lasso" if classify:
+            costs = np.geomspace(1e-3, 10, 9)
+            return linear_model.LogisticRegressionCV(Cs=costs, l1_ratios=(1,), solver="liblinear", **logistic)
+        case "lasso":
+            return linear_model.LassoCV(max_iter=10_000)
+        case "random_forest":
+            return (ensemble.RandomForestClassifier if classify else ensemble.RandomForestRegressor)(**forest)
+        case "extra_trees":
+            return (ensemble.ExtraTreesClassifier if classify else ensemble.ExtraTreesRegressor)(**forest)
+        case "gradient_boosting" if classify:
+            return ensemble.HistGradientBoostingClassifier()
+        case "gradient_boosting":
+            return ensemble.HistGradientBoostingRegressor(loss="poisson" if counts else "squared_error")
+    return neighbors.KNeighborsRegressor(n_neighbors=15)
+
+
+def _seeded(model: Any, seed: int) -> Any:
+    """The model with every seed that was left open set, so that a study gives the same numbers each time."""
+    unset = [
+        key for key, value in model.get_params().items() if key.endswith("random_state") and value is None
+    ]
+    return model.set_params(**dict.fromkeys(unset, seed % 2**32))

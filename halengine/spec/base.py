@@ -22,7 +22,8 @@ class Settings(BaseModel):
         if isinstance(given, Mapping) and cls.model_config["extra"] == "forbid":
             known = list(cls.model_fields)
             unknown = [
-                f"unknown key {key!r}." + (did_you_mean(str(key), known) or f" Keys here: {', '.join(known)}.")
+                f"unknown key {key!r}."
+                + (did_you_mean(str(key), known) or f" Keys here: {', '.join(known)}.")
                 for key in given
                 if key not in known
             ]
@@ -39,6 +40,13 @@ class Settings(BaseModel):
             problems = [_describe(error, where) for error in failure.errors()]
         refuse(problems)
         raise AssertionError("a validation error lists at least one problem")
+
+
+def listed(given: Any) -> Any:
+    """Let a single value stand for a list of one."""
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str | int | float | Mapping | BaseModel) else given
 
 
 def _describe(error: ErrorDetails, where: str) -> str:

@@ -1,0 +1,165 @@
+"""The checked table that every step reads.
+
+Its columns, of which the first four are always present (`dose` takes the place of `arm`):
+
+| Column | Holds |
+|---|---|
+| `source`, `source_row` | Where the row came from |
+| `external` | True outside the trial; false everywhere if the study names no trial |
+| `arm` | 0 for control, then the treated arms in their declared order |
+| `weight`, `cluster` | Sampling weights; clusters as integer codes |
+| `probability.<arm>` | The known chance of each arm, control included; missing in external rows |
+| `fold.<repeat>` | Cross-fitting folds |
+| `outcome.<name>` | Floats, missing where unobserved: the value, 0/1, or the follow-up time |
+| `event.<name>` | For a time to event: 1 for the event, 0 for censoring |
+| `covariate.<name>` | Floats or pandas categories, with their gaps |
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Bools, Floats, Ints, Tables
+from halengine.keys import column_digest, content_key, table_digest
+from halengine.learners.encoding import Encoding
+from halengine.learners.problem import Feature
+from halengine.spec.base import Settings
+from halengine.spec.study import Outcome
+
+Population = Literal["primary", "external", "all"]
+"""`primary` is the trial's rows, or every row if the study names no trial."""
+
+
+class Layout(Settings):
+    """What the cohort's codes mean."""
+
+    treatment: str
+    arms: tuple[str, ...]
+    """Labels, control first. Empty for a dose."""
+    outcomes: tuple[Outcome, ...]
+    """With `type` settled; negative controls included."""
+    trial: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    frame: pd.DataFrame
+    layout: Layout
+    summaries: Tables = field(default_factory=dict)
+    """What building it counted and found: `attrition`, `missingness` and `findings`."""
+    _digests: dict[str, str] = field(default_factory=dict, repr=False)
+    _views: dict[Population, "Cohort"] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def to_tables(self) -> Tables:
+        layout = pd.DataFrame({"layout": [self.layout.model_dump_json()]})
+        return {"row_cohort": self.frame, "layout": layout, **self.summaries}
+
+    @classmethod
+    def from_tables(cls, tables: Tables) -> Self:
+        summaries = {name: table for name, table in tables.items() if name not in ("row_cohort", "layout")}
+        return cls(tables["row_cohort"], Layout.model_validate_json(tables["layout"].iloc[0, 0]), summaries)
+
+    def rows_of(self, population: Population) -> Bools:
+        external = self.frame["external"].to_numpy()
+        return {"primary": ~external, "external": external, "all": np.ones_like(external)}[population]
+
+    def restrict(self, population: Population) -> "Cohort":
+        """The rows of one population, in the same order."""
+        if population not in self._views:
+            rows = self.rows_of(population)
+            if rows.all():
+                return self
+            self._views[population] = Cohort(self.frame[rows].reset_index(drop=True), self.layout)
+        return self._views[population]
+
+    def select(self, wanted: Sequence[str]) -> "Cohort":
+        """Only the wanted columns, of those present. A name that ends in a dot is a prefix."""
+        prefixes = tuple(name for name in wanted if name in ("covariate.", "fold.", "probability."))
+        names = [name for name in self.frame.columns if name in wanted or name.startswith(prefixes)]
+        outcomes = tuple(item for item in self.layout.outcomes if f"outcome.{item.name}" in names)
+        layout = self.layout.model_copy(update={"outcomes": outcomes})
+        return replace(self, frame=self.frame[names], layout=layout, summaries={}, _views={})
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that a step could read here."""
+        for name in self.frame.columns:
+            if name not in self._digests:
+                self._digests[name] = column_digest(self.frame[name])
+        return content_key(
+            [(name, self._digests[name]) for name in self.frame.columns],
+            self.layout.model_dump(mode="json"),
+            {name: table_digest(table) for name, table in self.summaries.items()},
+        )
+
+    def outcome(self, name: str) -> Outcome:
+        return next(outcome for outcome in self.layout.outcomes if outcome.name == name)
+
+    def y(self, outcome: str) -> Floats:
+        return self.frame[f"outcome.{outcome}"].to_numpy()
+
+    @cached_property
+    def arm(self) -> Ints:
+        return self.frame["arm"].to_numpy()
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Sampling weights scaled to mean 1; all ones if the study has none."""
+        if "weight" not in self.frame:
+            return np.ones(len(self))
+        weights = self.frame["weight"].to_numpy()
+        return weights / weights.mean()
+
+    @cached_property
+    def clusters(self) -> Ints | None:
+        """Cluster codes from 0, with none skipped."""
+        return pd.factorize(self.frame["cluster"])[0] if "cluster" in self.frame else None
+
+    @cached_property
+    def folds(self) -> list[Ints]:
+        """Fold labels, one array for each repeat of the cross-fitting."""
+        return [self.frame[name].to_numpy() for name in self.frame.columns if name.startswith("fold.")]
+
+    @cached_property
+    def known_propensity(self) -> Floats | None:
+        """Rows by arms, if the chance of each arm is known for every row."""
+        if "probability.0" not in self.frame:
+            return None
+        known = self.frame[[f"probability.{arm}" for arm in range(len(self.layout.arms))]].to_numpy()
+        return None if np.isnan(known).any() else known
+
+    @cached_property
+    def covariates(self) -> pd.DataFrame:
+        """The covariates under the user's names, with their gaps."""
+        names = [name for name in self.frame.columns if name.startswith("covariate.")]
+        return self.frame[names].rename(columns=lambda name: name.removeprefix("covariate."))
+
+    @cached_property
+    def design(self) -> tuple[Floats, tuple[Feature, ...]]:
+        """The covariates as a finite matrix, and what its columns are."""
+        filled = fill_gaps(self.covariates)
+        encoding = Encoding.learn(filled)
+        return encoding.transform(filled), encoding.features
+
+
+def fill_gaps(covariates: pd.DataFrame) -> pd.DataFrame:
+    """Give a categorical gap its own level, and a numeric gap the median and an indicator."""
+    filled = {}
+    for name, column in covariates.items():
+        gaps = column.isna()
+        if not gaps.any():
+            filled[name] = column
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            filled[name] = column.cat.set_categories([*dict.fromkeys([*column.cat.categories, "(missing)"])])
+            filled[name] = filled[name].fillna("(missing)")
+        else:
+            filled[name] = column.fillna(0.0 if gaps.all() else column.median())
+            filled[f"{name} (missing)"] = gaps.astype(float)
+    return pd.DataFrame(filled, index=covariates.index, copy=False)

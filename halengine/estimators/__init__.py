@@ -1,0 +1,1 @@
+"""Estimators, one module each. `registry` lists them."""

@@ -1,0 +1,161 @@
+"""What every estimator is: an analysis's settings, the fits it needs, and a way to an answer."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import pandas as pd
+
+from halengine.arrays import Floats, Tables
+from halengine.cohort.cohort import Cohort
+from halengine.findings import Finding, findings_table, warning
+from halengine.inference import Estimate, Inference, contrast, sequence_critical, sequence_p_values
+from halengine.sensitivity import judge_negative_control, sensitivity_table
+from halengine.spec.analysis import Analysis
+from halengine.spec.study import OutcomeType
+from halengine.steps import Inputs, Step, is_row_level
+
+FEWEST_CLUSTERS = 30
+FEWEST_FOR_SEQUENCE = 200
+PLANNED_GROWTH = 5
+"""Unless a planned size is declared, a confidence sequence is tuned for this many times the first look."""
+
+
+@dataclass
+class Answer:
+    """An estimator's tables, of which `estimates` and `curves` are the results proper, and its findings."""
+
+    tables: Tables = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+class Estimator(Analysis, Step):
+    """A subclass narrows `estimator`, `estimand` and `interval` to literals, and adds its own keys.
+
+    Whatever it does not declare is refused by name.
+    """
+
+    stage = "target"
+    outcome_types: ClassVar[tuple[OutcomeType, ...]] = ("continuous", "binary")
+    treatment_type: ClassVar[Literal["arms", "dose"]] = "arms"
+
+    @classmethod
+    def suits(cls, keys: dict[str, Any]) -> bool:
+        """Whether this class, of several with one `estimator` name, is the one that `keys` ask for."""
+        return True
+
+    def label(self, cohort: Cohort) -> str:
+        return f"target {self.name}"
+
+    def view(self, cohort: Cohort) -> Cohort:
+        return cohort.restrict("primary")
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        """Reasons why this analysis cannot run on the cohort, each with its remedy. It fits nothing."""
+        return []
+
+    def companions(self, cohort: Cohort) -> Sequence[dict[str, Any]]:
+        """The keys of analyses to show beside this one. They inherit its outcome and learners."""
+        return ()
+
+    def as_negative_control(self) -> dict[str, Any]:
+        """The keys that repeat this analysis on another outcome, as a difference with a Wald interval."""
+        estimand = "att" if self.estimand == "att" else "ate"
+        return {"estimand": estimand, "learners": self.learners, "alpha": self.alpha, "seed": self.seed}
+
+    @abstractmethod
+    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer: ...
+
+    def inference(self, cohort: Cohort) -> Inference:
+        return Inference.of(cohort, self.alpha, self.seed)
+
+    def intervals(self, cohort: Cohort, estimate: Estimate, std_errors: Floats | None = None) -> pd.DataFrame:
+        """Wald intervals, or a confidence sequence if that was asked for."""
+        inference = self.inference(cohort)
+        if self.interval != "sequential":
+            return inference.table(estimate, std_errors)
+        look = (inference.units, self.planned_size or PLANNED_GROWTH * inference.units, self.alpha)
+        table = inference.table(estimate, std_errors, sequence_critical(*look))
+        statistics = (estimate.values - estimate.null) / table["std_error"].to_numpy()
+        return table.assign(p_value=sequence_p_values(statistics, *look))
+
+    def compare_arms(
+        self, cohort: Cohort, means: Estimate, crude: Estimate | None = None, std_errors: Floats | None = None
+    ) -> Tables:
+        """From each arm's mean: the estimand's rows, the means, sensitivity and the influence curves."""
+        effect = contrast(means, self.estimand)
+        estimates = self.intervals(cohort, effect, std_errors)
+        arm_means = self.intervals(cohort, contrast(means, "arm_means")).drop(columns="p_value")
+        tables = {
+            "estimates": estimates,
+            "arm_means": arm_means.rename(columns={"contrast": "arm"}),
+            "row_influence": pd.DataFrame(effect.influence, columns=list(effect.labels)),
+        }
+        if self.estimand != "arm_means" and self.role != "companion":
+            tables["sensitivity"] = sensitivity_table(self, cohort, estimates, means, crude)
+        return tables
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        answer = self.answer(cohort, inputs)
+        findings = [*answer.findings, *_sampling_findings(self, cohort), *_convergence_findings(inputs)]
+        if self.role == "negative_control":
+            findings += negative_control_findings(cohort, self.outcome, answer.tables["estimates"])
+        supported = not any(finding.disqualifies for finding in findings)
+        described = {
+            "estimand": self.estimand,
+            "estimator": self.estimator,
+            "n": len(cohort),
+            "independent_units": self.inference(cohort).units,
+            "outcome": self.outcome,
+            "population": self.population(cohort),
+            "role": self.role,
+            "interval": self.interval,
+            "level": 1 - self.alpha,
+        }
+        tables = {**answer.tables, "findings": findings_table(findings)}
+        for name, table in tables.items():
+            if is_row_level(name):
+                continue
+            columns: dict[str, Any] = {"analysis": self.name}
+            if name in ("estimates", "curves"):
+                columns |= described | {"supported": supported}
+            columns |= {str(key): column.array for key, column in table.items()}
+            if "supported" in table:
+                columns["supported"] = table["supported"].to_numpy() & supported
+            tables[name] = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+        return tables
+
+    def population(self, cohort: Cohort) -> str:
+        """To whom the result applies."""
+        whole = "the trial population" if cohort.layout.trial else "the study population"
+        return f"the treated in {whole}" if self.estimand == "att" else whole
+
+
+def negative_control_findings(cohort: Cohort, outcome: str, estimates: pd.DataFrame) -> list[Finding]:
+    margin = cohort.outcome(outcome).margin
+    return [
+        judge_negative_control(f"{outcome!r} ({row.contrast})", row.lower, row.upper, margin)
+        for row in estimates.itertuples()
+    ]
+
+
+def _sampling_findings(analysis: Estimator, cohort: Cohort) -> list[Finding]:
+    units, findings = analysis.inference(cohort).units, []
+    if cohort.clusters is not None and units < FEWEST_CLUSTERS:
+        message = f"There are only {units} clusters; with fewer than {FEWEST_CLUSTERS}, intervals may be too narrow."
+        findings.append(warning("few_clusters", message))
+    if analysis.interval == "sequential" and units < FEWEST_FOR_SEQUENCE:
+        message = f"A confidence sequence needs {FEWEST_FOR_SEQUENCE} independent units; there are {units}."
+        findings.append(warning("early_look", message))
+    return findings
+
+
+def _convergence_findings(inputs: Inputs) -> list[Finding]:
+    return [
+        warning("fit_not_converged", f"The fit of {fit} did not converge. Try fewer knots or a lower degree.")
+        for tables in inputs.values()
+        if "fits" in tables
+        for fit, converged in zip(tables["fits"]["fit"], tables["fits"]["converged"], strict=True)
+        if not converged
+    ]

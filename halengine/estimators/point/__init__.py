@@ -1,0 +1,3 @@
+"""Estimators of the effect of a treatment given once, on an outcome measured once."""
+
+POINT_ESTIMATORS = ()

@@ -1,0 +1,6 @@
+"""Every estimator. Where an analysis names none, the first that fits the question is used."""
+
+from halengine.estimators.base import Estimator
+from halengine.estimators.point import POINT_ESTIMATORS
+
+ESTIMATORS: tuple[type[Estimator], ...] = (*POINT_ESTIMATORS,)

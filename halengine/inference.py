@@ -1,0 +1,174 @@
+"""Contrasts, standard errors, intervals and bands, all from influence curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from halengine.arrays import Floats, Ints
+from halengine.cohort.cohort import Cohort
+
+BAND_DRAWS = 10_000
+UNBOUNDED = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Several quantities estimated together. Their error is about the mean of `influence`."""
+
+    labels: tuple[str, ...]
+    values: Floats
+    influence: Floats
+    """Rows by quantities, already multiplied by the sampling weights."""
+    floor: Floats | None = None
+    """A model-based covariance, which counts rare large weights that the sample happened to miss."""
+    limits: tuple[float, float] = UNBOUNDED
+    """The range that the quantities can take."""
+    log_scale: bool = False
+    null: float = 0.0
+    """The value that a p-value tests; NaN if there is none."""
+
+    def transformed(self, labels: Sequence[str], values: Floats, jacobian: Floats) -> Self:
+        """A smooth function of these quantities, by the delta method."""
+        floor = None if self.floor is None else jacobian @ self.floor @ jacobian.T
+        influence = self.influence @ jacobian.T
+        return replace(self, labels=tuple(labels), values=values, influence=influence, floor=floor)
+
+
+def contrast(means: Estimate, estimand: str) -> Estimate:
+    """Each treated arm against control, which comes first. Anything but a ratio is a difference."""
+    if estimand == "arm_means":
+        return replace(means, null=np.nan)
+    mu, (low, high) = means.values, means.limits
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if estimand == "risk_ratio":
+            scaled, slope = np.log(mu), 1 / mu
+        elif estimand == "odds_ratio":
+            scaled, slope = np.log(mu / (1 - mu)), 1 / (mu * (1 - mu))
+        else:
+            scaled, slope = mu, np.ones(len(mu))
+        against_control = np.column_stack([-np.ones(len(mu) - 1), np.eye(len(mu) - 1)])
+        labels = [f"{label} vs {means.labels[0]}" for label in means.labels[1:]]
+        # An arm with no events has no ratio, and must not spoil the other arms' contrasts.
+        usable = np.isfinite(scaled)
+        values = np.where(usable[1:] & usable[0], scaled[1:] - scaled[0], np.nan)
+        result = means.transformed(labels, values, against_control * np.where(usable, slope, 0.0))
+    is_ratio = estimand.endswith("_ratio")
+    return replace(result, log_scale=is_ratio, limits=UNBOUNDED if is_ratio else (low - high, high - low))
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How rows were sampled, and the confidence wanted."""
+
+    alpha: float
+    seed: int
+    units: int
+    """Independent units: rows, or clusters."""
+    clusters: Ints | None = None
+    degrees_of_freedom: float = np.inf
+
+    @classmethod
+    def of(cls, cohort: Cohort, alpha: float, seed: int) -> Self:
+        if cohort.clusters is None:
+            return cls(alpha, seed, len(cohort))
+        count = int(cohort.clusters.max()) + 1
+        return cls(alpha, seed, count, cohort.clusters, max(count - 1 - is_assigned_by_cluster(cohort), 1))
+
+    def unit_totals(self, influence: Floats) -> Floats:
+        if self.clusters is None:
+            return influence
+        return np.column_stack([np.bincount(self.clusters, column) for column in influence.T])
+
+    def covariance(self, influence: Floats) -> Floats:
+        totals = self.unit_totals(influence)
+        totals = totals - totals.mean(axis=0)
+        return totals.T @ totals * (self.units / max(self.units - 1, 1) / len(influence) ** 2)
+
+    def std_errors(self, estimate: Estimate) -> Floats:
+        variance = np.diag(self.covariance(estimate.influence))
+        return np.sqrt(variance if estimate.floor is None else np.maximum(variance, np.diag(estimate.floor)))
+
+    @property
+    def critical(self) -> float:
+        """The standard errors on each side of a pointwise interval."""
+        level = 1 - self.alpha / 2
+        return float(ndtri(level) if self.clusters is None else stdtrit(self.degrees_of_freedom, level))
+
+    def joint_critical(self, covariance: Floats) -> float:
+        """The standard errors on each side of intervals that hold together: a quantile of max |t|."""
+        spread = np.sqrt(np.diag(covariance))
+        varies = spread > 0
+        if varies.sum() < 2:
+            return self.critical
+        variances, axes = np.linalg.eigh(
+            covariance[np.ix_(varies, varies)] / np.outer(spread[varies], spread[varies])
+        )
+        # The symmetric root is unique, so the draws do not depend on the signs of the eigenvectors.
+        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        generator = np.random.default_rng(self.seed)
+        largest = np.abs(generator.standard_normal((BAND_DRAWS, len(root))) @ root).max(axis=1)
+        if self.clusters is not None:
+            largest /= np.sqrt(
+                generator.chisquare(self.degrees_of_freedom, BAND_DRAWS) / self.degrees_of_freedom
+            )
+        return max(float(np.quantile(largest, 1 - self.alpha)), self.critical)
+
+    def p_values(self, statistics: Floats) -> Floats:
+        tail = -np.abs(statistics)
+        return 2 * (ndtr(tail) if self.clusters is None else stdtr(self.degrees_of_freedom, tail))
+
+    def table(
+        self, estimate: Estimate, std_errors: Floats | None = None, critical: float | None = None
+    ) -> pd.DataFrame:
+        """A row for each quantity; `band_lower` and `band_upper` hold for all of them at once."""
+        errors = self.std_errors(estimate) if std_errors is None else std_errors
+        errors = np.where(np.isnan(estimate.values), np.nan, errors)
+        pointwise = self.critical if critical is None else critical
+        joint = self.joint_critical(self.covariance(estimate.influence)) * pointwise / self.critical
+
+        def shown(multiple: float) -> Floats:
+            limit = np.clip(estimate.values + multiple * errors, *estimate.limits)
+            with np.errstate(over="ignore"):
+                return np.exp(limit) if estimate.log_scale else limit
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            p_values = self.p_values((estimate.values - estimate.null) / errors)
+        centre = np.clip(estimate.values, *estimate.limits)
+        return pd.DataFrame(
+            {
+                "contrast": estimate.labels,
+                "estimate": np.exp(centre) if estimate.log_scale else centre,
+                "std_error": errors,
+                "lower": shown(-pointwise),
+                "upper": shown(pointwise),
+                "p_value": p_values,
+                "band_lower": shown(-joint),
+                "band_upper": shown(joint),
+            }
+        )
+
+
+def is_assigned_by_cluster(cohort: Cohort) -> bool:
+    """Whether everyone in a cluster has the same treatment."""
+    if cohort.clusters is None:
+        return False
+    treatment = cohort.frame["arm" if cohort.layout.arms else "dose"].to_numpy()
+    of_cluster = np.empty(cohort.clusters.max() + 1, dtype=treatment.dtype)
+    of_cluster[cohort.clusters] = treatment
+    return bool((of_cluster[cohort.clusters] == treatment).all())
+
+
+def sequence_critical(units: int, planned_size: int, alpha: float) -> float:
+    """The standard errors on each side of a confidence sequence (Waudby-Smith et al. 2024)."""
+    scaled = units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / planned_size
+    return float(np.sqrt(2 * (scaled + 1) / scaled * np.log(np.sqrt(scaled + 1) / alpha)))
+
+
+def sequence_p_values(statistics: Floats, units: int, planned_size: int, alpha: float) -> Floats:
+    """P-values that stay valid however often they are looked at: the inverse of the same boundary."""
+    scaled = units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / planned_size
+    return np.minimum(np.sqrt(scaled + 1) * np.exp(-(statistics**2) * scaled / (2 * (scaled + 1))), 1.0)

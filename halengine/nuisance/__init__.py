@@ -1,0 +1,1 @@
+"""Cross-fitted regressions that estimators share."""

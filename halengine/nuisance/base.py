@@ -1,0 +1,123 @@
+"""The one cross-fitting routine. A subclass says what is regressed on what, and where to predict."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Floats, Ints, Tables
+from halengine.cohort.cohort import Cohort, Population
+from halengine.learners.ensemble import ensemble_weights, mean_loss
+from halengine.learners.fit import fit_learner
+from halengine.learners.problem import Feature, Loss, Problem
+from halengine.nuisance.knots import Knots, read_grid
+from halengine.spec.learners import Learner, SuperLearner
+from halengine.steps import Inputs, Step
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows of a regression. A person may have none, one or several."""
+
+    X: Floats
+    features: tuple[Feature, ...]
+    y: Floats
+    loss: Loss
+    person: Ints
+    """Each row's position in the cohort, which gives it a fold and a weight."""
+    offset: Floats | None = None
+
+
+class Nuisance(Step):
+    """Gives `row_predictions`: for each scenario, a `held_out.` and a `full.` column.
+
+    Held-out predictions are averaged over the repeated splits; in each, the row was left out of the fit.
+    """
+
+    stage = "nuisance"
+
+    learner: Learner
+    seed: int
+    population: Population = "primary"
+    """The rows that are predicted, and that may be trained on."""
+    member: int | None = None
+    """Set on the steps that fit a super learner's members."""
+
+    @abstractmethod
+    def subject(self, cohort: Cohort) -> str:
+        """What is regressed, in a few words."""
+
+    @abstractmethod
+    def reads(self) -> Sequence[str]:
+        """The cohort's columns that it uses, beyond covariates, weights and folds."""
+
+    @abstractmethod
+    def training(self, cohort: Cohort, inputs: Inputs) -> Training: ...
+
+    @abstractmethod
+    def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
+        """Named matrices to predict at, each with one row for each person."""
+
+    def label(self, cohort: Cohort) -> str:
+        return self.subject(cohort) + ("" if self.member is None else f", member {self.member + 1}")
+
+    def view(self, cohort: Cohort) -> Cohort:
+        return cohort.restrict(self.population).select(["covariate.", "weight", "fold.", *self.reads()])
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        members = self.learner.members if isinstance(self.learner, SuperLearner) else ()
+        return {"knots": Knots(population=self.population)} | {
+            f"member.{index}": self.model_copy(update={"learner": member, "member": index})
+            for index, member in enumerate(members)
+        }
+
+    def problem(self, cohort: Cohort, inputs: Inputs, training: Training, repeat: int = 0) -> Problem:
+        weights = cohort.weights[training.person] if "weight" in cohort.frame else None
+        folds, grid = cohort.folds[repeat][training.person], read_grid(inputs["knots"])
+        X, y = training.X, training.y
+        return Problem(X, training.features, y, training.loss, folds, weights, training.offset, grid)
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        if isinstance(self.learner, SuperLearner):
+            tables = self._combine(self.learner, cohort, inputs)
+        else:
+            tables = self._cross_fit(cohort, inputs)
+        label = self.label(cohort)
+        return {name: t if name.startswith("row_") else t.assign(fit=label) for name, t in tables.items()}
+
+    def _cross_fit(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        training = self.training(cohort, inputs)
+        problems = [self.problem(cohort, inputs, training, repeat) for repeat in range(len(cohort.folds))]
+        fits = [fit_learner(self.learner, problem, self.seed) for problem in problems]
+        predictions = {}
+        for name, X in self.scenarios(cohort, inputs):
+            held_out = [fit.predict(X, folds) for fit, folds in zip(fits, cohort.folds, strict=True)]
+            predictions[f"held_out.{name}"] = np.mean(held_out, axis=0)
+            predictions[f"full.{name}"] = fits[0].predict(X)
+        tables = {**fits[0].tables(), "row_predictions": pd.DataFrame(predictions, copy=False)}
+        if self.member is not None:
+            fitted = [fit.predict(training.X, item.folds) for fit, item in zip(fits, problems, strict=True)]
+            tables["row_training"] = pd.DataFrame({"held_out": np.mean(fitted, axis=0)})
+        return tables
+
+    def _combine(self, ensemble: SuperLearner, cohort: Cohort, inputs: Inputs) -> Tables:
+        members = [inputs[f"member.{index}"] for index in range(len(ensemble.members))]
+        problem = self.problem(cohort, inputs, self.training(cohort, inputs))
+        weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+        held_out = np.column_stack([member["row_training"]["held_out"] for member in members])
+        shares = ensemble_weights(held_out, problem.y, weights, problem.loss, ensemble.method)
+        risk = mean_loss(problem.y, held_out @ shares, weights, problem.loss)
+        listed = pd.concat([member["fits"][["fit", "learner", "cv_risk"]] for member in members])
+        return {
+            "row_predictions": sum(s * m["row_predictions"] for s, m in zip(shares, members, strict=True)),
+            "fits": pd.DataFrame({"learner": ["super learner"], "cv_risk": risk, "converged": True}),
+            "ensemble": listed.rename(columns={"fit": "member"}).assign(weight=shares).reset_index(drop=True),
+        }
+
+
+def predictions(tables: Tables, *, held_out: bool = True) -> Floats:
+    """A nuisance step's predictions, rows by scenarios."""
+    table, prefix = tables["row_predictions"], "held_out." if held_out else "full."
+    return np.column_stack([table[name].to_numpy() for name in table.columns if name.startswith(prefix)])

@@ -1,0 +1,137 @@
+"""The regressions of a point treatment: the outcome, its being observed, and the arm."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from halengine.arrays import Bools, Floats, Ints
+from halengine.cohort.cohort import Cohort, Population
+from halengine.learners.problem import Feature, Loss
+from halengine.nuisance.base import Nuisance, Training, predictions
+from halengine.spec.learners import Learner
+from halengine.steps import Inputs, Step
+
+
+class Regression(Nuisance):
+    """A regression with at most one row for each person."""
+
+    train_on: Population = "all"
+    """Narrows the training rows within `population`."""
+
+    def training_rows(self, cohort: Cohort) -> Bools:
+        return cohort.rows_of(self.train_on)
+
+    def rows_named(self, cohort: Cohort) -> str:
+        rows = self.population if self.train_on == "all" else self.train_on
+        names = {"primary": " (trial)", "external": " (external)", "all": " (all sources)"}
+        return names[rows] if cohort.layout.trial else ""
+
+
+class ArmRegression(Regression):
+    """A regression on the arm and the covariates, predicted under each arm."""
+
+    outcome: str
+
+    def reads(self) -> Sequence[str]:
+        return ["external", "arm", f"outcome.{self.outcome}"]
+
+    def design(self, cohort: Cohort, inputs: Inputs, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:
+        """Everyone's regressors, had they the given arms."""
+        return with_arms(cohort, arm)
+
+    def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
+        for arm in range(len(cohort.layout.arms)):
+            yield str(arm), self.design(cohort, inputs, np.full(len(cohort), arm))[0]
+
+
+class OutcomeRegression(ArmRegression):
+    def subject(self, cohort: Cohort) -> str:
+        return f"outcome {self.outcome}{self.rows_named(cohort)}"
+
+    def training(self, cohort: Cohort, inputs: Inputs) -> Training:
+        y = cohort.y(self.outcome)
+        loss: Loss = "logistic" if cohort.outcome(self.outcome).type == "binary" else "squared"
+        return on_rows(
+            *self.design(cohort, inputs, cohort.arm), y, loss, self.training_rows(cohort) & ~np.isnan(y)
+        )
+
+
+class Missingness(ArmRegression):
+    """The chance that the outcome is observed."""
+
+    def subject(self, cohort: Cohort) -> str:
+        return f"{self.outcome} observed{self.rows_named(cohort)}"
+
+    def training(self, cohort: Cohort, inputs: Inputs) -> Training:
+        observed = (~np.isnan(cohort.y(self.outcome))).astype(float)
+        return on_rows(
+            *self.design(cohort, inputs, cohort.arm), observed, "logistic", self.training_rows(cohort)
+        )
+
+
+class Propensity(Regression):
+    """The chance of one arm against all the others."""
+
+    arm: int
+
+    def subject(self, cohort: Cohort) -> str:
+        return (
+            f"propensity {cohort.layout.treatment} = {cohort.layout.arms[self.arm]}{self.rows_named(cohort)}"
+        )
+
+    def reads(self) -> Sequence[str]:
+        return ["external", "arm"]
+
+    def training(self, cohort: Cohort, inputs: Inputs) -> Training:
+        return on_rows(
+            *cohort.design, (cohort.arm == self.arm).astype(float), "logistic", self.training_rows(cohort)
+        )
+
+    def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
+        yield str(self.arm), cohort.design[0]
+
+
+def with_arms(cohort: Cohort, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:
+    """Unpenalised indicators of the treated arms, then the covariates."""
+    W, features = cohort.design
+    treated = cohort.layout.arms[1:]
+    indicators = tuple(Feature(cohort.layout.treatment, label, unpenalized=True) for label in treated)
+    return np.column_stack([arm[:, None] == np.arange(1, len(treated) + 1), W]), indicators + features
+
+
+def on_rows(X: Floats, features: tuple[Feature, ...], y: Floats, loss: Loss, rows: Bools) -> Training:
+    if rows.all():
+        return Training(X, features, y, loss, np.arange(len(y)))
+    return Training(X[rows], features, y[rows], loss, np.flatnonzero(rows))
+
+
+def propensity_needs(
+    cohort: Cohort,
+    learner: Learner,
+    seed: int,
+    population: Population = "primary",
+    train_on: Population = "all",
+) -> Mapping[str, Step]:
+    """The fits behind `read_propensity`: none if it is known, one for two arms, else one for each arm."""
+    if cohort.restrict(population).known_propensity is not None:
+        return {}
+    count = len(cohort.layout.arms)
+    return {
+        f"propensity.{arm}": Propensity(
+            learner=learner, seed=seed, population=population, train_on=train_on, arm=arm
+        )
+        for arm in ([1] if count == 2 else range(count))
+    }
+
+
+def read_propensity(cohort: Cohort, inputs: Inputs, *, held_out: bool = True) -> Floats:
+    """The chance of each arm, rows by arms, not truncated."""
+    if cohort.known_propensity is not None:
+        return cohort.known_propensity
+    fitted = [
+        predictions(tables, held_out=held_out)
+        for name, tables in inputs.items()
+        if name.startswith("propensity.")
+    ]
+    chances = np.maximum(np.hstack([1 - fitted[0], fitted[0]] if len(fitted) == 1 else fitted), 1e-12)
+    return chances / chances.sum(axis=1, keepdims=True)

@@ -1,0 +1,171 @@
+"""A study: its variables and its analyses. These keys serve study files and `analyze` alike."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from halengine.spec.analysis import Learners
+from halengine.spec.base import Settings, listed
+
+Label = bool | int | float | str
+OutcomeType = Literal["continuous", "binary", "time_to_event"]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _long_form(given: Any) -> Any:
+    return {"column": given} if isinstance(given, str) else given
+
+
+class Treatment(Settings):
+    """The arms that are compared, or a dose."""
+
+    column: str
+    type: Literal["arms", "dose"] = "arms"
+    treated: Annotated[tuple[Label, ...], BeforeValidator(listed)] = ()
+    """The treated arm, or several: each is contrasted with `control`, in this order."""
+    control: Label | None = None
+    probability: Annotated[tuple[Probability | str, ...], BeforeValidator(listed)] = ()
+    """The known chance of each treated arm: a number, or the column that holds it."""
+    units: str | None = None
+    """The units of a dose, for the report."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.type == "dose" and (self.treated or self.control is not None or self.probability):
+            raise ValueError("a dose has no arms: remove `treated`, `control` and `probability`")
+        if bool(self.treated) != (self.control is not None):
+            raise ValueError("give both `treated` and `control`, so that the contrast has a direction")
+        arms = [str(label) for label in (self.control, *self.treated)]
+        if len(set(arms)) < len(arms):
+            raise ValueError("an arm is named twice in `treated` and `control`: name each once")
+        if self.probability and len(self.probability) != max(len(self.treated), 1):
+            raise ValueError("give one `probability` for each treated arm")
+        if sum(chance for chance in self.probability if not isinstance(chance, str)) >= 1:
+            raise ValueError("the treated arms' `probability` must add up to less than 1")
+        return self
+
+
+class Outcome(Settings):
+    """A measured outcome (`column`), or a time to event (`time`, `status`, `event`, `horizon`)."""
+
+    column: str | None = None
+    type: OutcomeType | None = None
+    """If omitted, binary when `event` is given or the column is coded 0/1, else continuous."""
+    event: Label | None = None
+    """The value of `column` or `status` that means the event happened."""
+    bounds: tuple[float, float] | None = None
+    """The least and greatest value that a continuous outcome can take."""
+    time: str | None = None
+    status: str | None = None
+    horizon: Annotated[float, Field(gt=0)] | None = None
+    """The end of the comparison, in the units of `time`."""
+    name: str = ""
+    """How analyses and results refer to this outcome. Defaults to `column` or `time`."""
+    units: str | None = None
+    margin: Annotated[float, Field(gt=0)] | None = None
+    """For a negative control: the largest apparent effect that would not matter."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        timing = {"time": self.time, "status": self.status, "horizon": self.horizon}
+        if self.type == "time_to_event" or any(value is not None for value in timing.values()):
+            absent = [f"`{key}`" for key, value in {**timing, "event": self.event}.items() if value is None]
+            if absent:
+                raise ValueError(f"a time-to-event outcome also needs {', '.join(absent)}")
+            if self.column or self.bounds or self.type not in (None, "time_to_event"):
+                raise ValueError("a time-to-event outcome takes no `column`, `bounds` or other `type`")
+        elif self.column is None:
+            raise ValueError("give `column`, or `time`, `status`, `event` and `horizon`")
+        elif self.event is not None and self.type == "continuous":
+            raise ValueError("a continuous outcome has no `event`: remove one of the two")
+        if self.bounds and (self.bounds[0] >= self.bounds[1] or self.type == "binary"):
+            raise ValueError("`bounds` is [lowest, highest], for a continuous outcome")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_after_column(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not given.get("name"):
+            return {**given, "name": str(given.get("column") or given.get("time") or "")}
+        return given
+
+
+class Protocol(Settings):
+    """What only the investigator can say. It is printed in the report and changes no number."""
+
+    title: str | None = None
+    population: str | None = None
+    treatments: str | None = None
+    variable: str | None = None
+    intercurrent_events: str | None = None
+    data_sources: str | None = None
+    time_zero: str | None = None
+    follow_up: str | None = None
+    prespecified: bool | None = None
+    """Whether the plan was fixed before outcomes were seen."""
+
+
+Outcomes = Annotated[tuple[Annotated[Outcome, BeforeValidator(_long_form)], ...], BeforeValidator(listed)]
+Columns = Annotated[tuple[str, ...], BeforeValidator(listed)]
+
+
+class Study(Settings):
+    """Everything about a study but where its data are kept."""
+
+    name: Annotated[str, Field(min_length=1)] = "study"
+    treatment: Annotated[Treatment, BeforeValidator(_long_form)]
+    outcome: Annotated[Outcomes, Field(min_length=1)]
+    covariates: Columns = ()
+    """Baseline variables to adjust for."""
+    categorical: Columns = ()
+    """Covariates whose numbers are codes. Text columns need no listing."""
+    negative_control: Outcomes = ()
+    """Outcomes that treatment cannot affect; the first analysis is repeated on each."""
+    id: str | None = None
+    weights: str | None = None
+    """A column of sampling weights."""
+    cluster: str | None = None
+    trial: str | None = None
+    """The randomised source. Every other source is then external data."""
+    analyses: Annotated[tuple[dict[str, Any], ...], BeforeValidator(listed)] = ()
+    learners: Learners = Field(default_factory=Learners)
+    folds: Annotated[int, Field(ge=2, le=20)] = 10
+    """Cross-fitting folds."""
+    repeats: Annotated[int, Field(ge=1, le=50)] | None = None
+    """Random splits to average over. If omitted, enough that the split hardly matters."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    """One minus the confidence level."""
+    planned_size: Annotated[int, Field(ge=1)] | None = None
+    """The number of independent units at which a confidence sequence is tightest."""
+    protocol: Protocol = Field(default_factory=Protocol)
+    plan_hash: str | None = None
+    """Pins the plan: a study whose settings no longer have this hash is refused."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = [outcome.name for outcome in self.outcomes]
+        if len(set(names)) < len(names):
+            raise ValueError("two outcomes have the same name: give each its own `name`")
+        if len(set(self.covariates)) < len(self.covariates):
+            twice = next(name for name in self.covariates if self.covariates.count(name) > 1)
+            raise ValueError(f"`covariates` lists {twice!r} twice: list it once")
+        if any(outcome.margin for outcome in self.outcome):
+            raise ValueError("`margin` belongs to a `negative_control`: remove it from `outcome`")
+        return self
+
+    @property
+    def outcomes(self) -> tuple[Outcome, ...]:
+        """The outcomes of interest, then the negative controls."""
+        return self.outcome + self.negative_control
+
+    def planned(self) -> dict[str, Any]:
+        """The settings that decide the numbers. Defaults are left out, so a new key changes no hash."""
+        described = {"name", "protocol", "plan_hash", "simulation"}
+        return self.model_dump(mode="json", exclude=described, exclude_defaults=True)
+
+    def fingerprint(self) -> str:
+        """The hash that `plan_hash` pins."""
+        return hashlib.sha256(json.dumps(self.planned(), sort_keys=True, default=str).encode()).hexdigest()

@@ -1,0 +1,41 @@
+"""A step: a recipe that turns part of the cohort, and other steps' tables, into tables."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from halengine.arrays import Tables
+from halengine.cohort.cohort import Cohort
+from halengine.spec.base import Settings
+
+Inputs = Mapping[str, Tables]
+"""The tables of each step that was needed, under the name it was asked for."""
+
+
+class Step(Settings):
+    """Its fields, its view of the cohort and its needs make its key, so equal steps run once.
+
+    A table whose name starts with `row_` has a row for each patient and never leaves the store.
+    """
+
+    stage: ClassVar[str]
+
+    @abstractmethod
+    def label(self, cohort: Cohort) -> str:
+        """A short name, for progress, Prefect and the report."""
+
+    def view(self, cohort: Cohort) -> Cohort:
+        """All that `compute` may read. The less it takes, the more often a stored result serves."""
+        return cohort
+
+    def needs(self, cohort: Cohort) -> Mapping[str, "Step"]:
+        """The steps whose tables it reads. `cohort` is the whole cohort, not the view."""
+        return {}
+
+    @abstractmethod
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        """The result, from the view of the cohort. It must be a pure function of its arguments."""
+
+
+def is_row_level(table_name: str) -> bool:
+    return table_name.startswith("row_")

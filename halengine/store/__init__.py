@@ -1,0 +1,1 @@
+"""The one cache: tables kept under content keys."""

@@ -40,7 +40,8 @@ class Encoding:
         present = [str(name) for name in frame.columns if name not in self.levels]
         refuse(
             [
-                f"Column {name!r} was used in the fit and is absent.{did_you_mean(str(name), present) or ' Add it.'}"
+                f"Column {name!r} was used in the fit and is absent."
+                + (did_you_mean(str(name), present) or " Add it.")
                 for name in self.levels
                 if name not in frame.columns
             ]

@@ -34,7 +34,7 @@ def ensemble_weights(
 
 
 def _convex(members: Floats, y: Floats, weights: Floats | None, loss: Loss, unit: float) -> Floats:
-    """Minimise the loss over the simplex. Dividing by `unit` makes the tolerance free of the outcome's units."""
+    """Minimise the loss over the simplex. Dividing by `unit` frees the tolerance from units."""
     mass = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
 
     def risk_and_gradient(shares: Floats) -> tuple[float, Floats]:

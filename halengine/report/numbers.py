@@ -1,0 +1,70 @@
+"""Numbers as a reader wants them: no more digits than their uncertainty earns."""
+
+import math
+
+ABSENT = "\N{EN DASH}"
+LARGEST_FIXED = 1e12
+MOST_DECIMALS = 8
+
+
+def fixed(value: float | None, decimals: int) -> str:
+    if value is None:
+        return ABSENT
+    if math.isinf(value):
+        return "infinity" if value > 0 else "-infinity"
+    if abs(value) >= LARGEST_FIXED or (decimals > MOST_DECIMALS and value != 0):
+        return f"{value:.2e}"
+    return f"{value:z,.{min(decimals, MOST_DECIMALS)}f}"
+
+
+def decimals_for(size: float | None, digits: int) -> int:
+    """The decimal places that show `size` to so many significant digits."""
+    if not size or math.isinf(size):
+        return 0
+    return max(digits - 1 - math.floor(math.log10(abs(size))), 0)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return fixed(value, decimals_for(value, digits))
+
+
+def plain(value: float | str | None) -> str:
+    """A value that someone chose, such as a dose or a horizon, with no padding zeros."""
+    if isinstance(value, str):
+        return value
+    text = number(value, 5)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def count(value: float | None) -> str:
+    return fixed(value, 0)
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    return ABSENT if share is None else f"{fixed(100 * share, decimals)}%"
+
+
+def p_value(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
+
+
+def with_limits(
+    estimate: float | None, lower: float | None, upper: float | None, null: float = 0.0
+) -> tuple[str, str]:
+    """An estimate and its interval, to two digits of the standard error. No interval gives empty text."""
+    if lower is None or upper is None:
+        return number(estimate), ""
+    spread = (upper - lower) / 4
+    if null and estimate:
+        # A ratio's upper limit can be vast, and must not round the rest away.
+        spread = min(spread, abs(estimate))
+    decimals = decimals_for(spread, 2) if 0 < spread < math.inf else decimals_for(estimate, 3)
+    # A limit that is rounded onto the null would hide which side it lies on.
+    for _ in range(3):
+        decimals += any(limit != null and round(limit, decimals) == null for limit in (lower, upper))
+    return fixed(estimate, decimals), f"{fixed(lower, decimals)} to {fixed(upper, decimals)}"
+
+
+def estimate_text(estimate: float | None, lower: float | None, upper: float | None, null: float = 0.0) -> str:
+    centre, limits = with_limits(estimate, lower, upper, null)
+    return f"{centre} ({limits})" if limits else centre

@@ -1,8 +1,14 @@
 """What a runner asks of a store, and the store that lives only in memory."""
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from halengine.arrays import Tables
+
+
+class DamagedError(RuntimeError):
+    """Something in the store is missing, or is not what was written."""
 
 
 class Store(Protocol):
@@ -14,6 +20,9 @@ class Store(Protocol):
 
     def write(self, key: str, stage: str, tables: Tables) -> None:
         """Publish an entry, whole or not at all."""
+
+    def keeping(self, keys: Iterable[str]) -> AbstractContextManager[None]:
+        """A context in which garbage collection spares these entries, written yet or not."""
 
 
 class MemoryStore:
@@ -28,3 +37,6 @@ class MemoryStore:
 
     def write(self, key: str, stage: str, tables: Tables) -> None:
         self._entries[key] = tables
+
+    def keeping(self, keys: Iterable[str]) -> AbstractContextManager[None]:
+        return nullcontext()

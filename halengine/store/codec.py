@@ -1,0 +1,38 @@
+"""A table as Parquet bytes, and back with the same values, types and levels."""
+
+import json
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+LEVELS = b"halengine.levels"
+
+
+def encode(frame: pd.DataFrame) -> pa.Buffer:
+    table = pa.Table.from_pandas(frame, nthreads=1)
+    # Parquet may drop unused levels or reorder them, and the order of levels decides a fit's columns.
+    levels = [
+        (position, dtype.categories.tolist(), str(dtype.categories.dtype), dtype.ordered)
+        for position, dtype in enumerate(frame.dtypes)
+        if isinstance(dtype, pd.CategoricalDtype)
+    ]
+    metadata = {**table.schema.metadata, LEVELS: json.dumps(levels, default=str)}
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table.replace_schema_metadata(metadata),
+        sink,
+        compression="snappy",
+        use_dictionary=[field.name for field in table.schema if pa.types.is_dictionary(field.type)],
+        write_statistics=False,
+    )
+    return sink.getvalue()
+
+
+def decode(content: pa.Buffer) -> pd.DataFrame:
+    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    frame = table.to_pandas(use_threads=False)
+    for position, levels, dtype, ordered in json.loads(table.schema.metadata[LEVELS]):
+        column = frame.iloc[:, position].astype("category")
+        frame.isetitem(position, column.cat.set_categories(pd.Index(levels, dtype=dtype), ordered=ordered))
+    return frame

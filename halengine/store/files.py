@@ -1,0 +1,130 @@
+"""Whole files under one root, on disk or in S3-compatible storage."""
+
+import hashlib
+import json
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from halengine.errors import InputError
+from halengine.store.base import DamagedError
+
+PRIVATE = 0o700
+S3_OPTIONS = ("endpoint_override", "region", "scheme")
+
+
+class Listed(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
+class Files:
+    """A file appears whole or not at all. Names are relative to the root and use forward slashes."""
+
+    def __init__(self, address: str | os.PathLike[str]) -> None:
+        self.address = os.fspath(address)
+        self.is_local = "://" not in self.address
+        if self.is_local:
+            self._root = self.address = Path(self.address).expanduser().resolve().as_posix()
+            self._system = fs.LocalFileSystem()
+            if any(path.is_file() for path in (Path(self._root), *Path(self._root).parents)):
+                raise InputError(f"The store {self.address} cannot be a folder: a file is in the way.")
+        else:
+            self._system, self._root = _open_s3(self.address)
+
+    def read(self, name: str) -> pa.Buffer:
+        with self._system.open_input_file(f"{self._root}/{name}") as file:
+            return file.read_buffer()
+
+    def write(self, name: str, content: bytes | pa.Buffer) -> None:
+        if self.is_local:
+            self._write_local(Path(self._root, name), content)
+        else:
+            with self._system.open_output_stream(f"{self._root}/{name}", compression=None) as file:
+                file.write(content)
+
+    def exists(self, name: str) -> bool:
+        return self._system.get_file_info(f"{self._root}/{name}").is_file
+
+    def under(self, folder: str) -> list[Listed]:
+        """Every file below a folder, by name."""
+        selector = fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True, recursive=True)
+        return sorted(
+            Listed(info.path.removeprefix(f"{self._root}/"), info.size, info.mtime_ns / 1e9)
+            for info in self._system.get_file_info(selector)
+            if info.is_file
+        )
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._system.delete_file(f"{self._root}/{name}")
+
+    def delete_folder(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._system.delete_dir(f"{self._root}/{name}")
+
+    def write_document(self, name: str, content: dict[str, Any]) -> None:
+        """Write JSON with a checksum of its own."""
+        self.write(name, json.dumps({"sha256": _checksum(content), "content": content}).encode())
+
+    def read_document(self, name: str) -> dict[str, Any]:
+        with suppress(ValueError, KeyError, TypeError):
+            document = json.loads(self.read(name).to_pybytes())
+            if document["sha256"] == _checksum(document["content"]):
+                return document["content"]
+        raise DamagedError(f"{name} does not match its checksum.")
+
+    def _write_local(self, path: Path, content: bytes | pa.Buffer) -> None:
+        root = Path(self._root)
+        if not path.parent.is_dir():
+            root.mkdir(PRIVATE, parents=True, exist_ok=True)
+            for folder in reversed(path.relative_to(root).parents):
+                (root / folder).mkdir(PRIVATE, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+    def make_private(self) -> None:
+        """Close an empty folder to other users. One that holds anything else is left as it is."""
+        root = Path(self._root)
+        if self.is_local and root.is_dir() and not any(root.iterdir()):
+            with suppress(PermissionError):  # a mounted volume may belong to someone else
+                root.chmod(PRIVATE)
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _open_s3(address: str) -> tuple[fs.FileSystem, str]:
+    """No message quotes the address, which may hold a secret."""
+    parts = urlsplit(address)
+    options = dict(parse_qsl(parts.query))
+    if parts.scheme != "s3" or not parts.netloc:
+        raise InputError("A store is a folder or an address such as s3://bucket/prefix.")
+    if "@" in address or not set(options) <= set(S3_OPTIONS):
+        raise InputError(
+            f"A store's address takes only {', '.join(S3_OPTIONS)}, because it is shown in Prefect. "
+            "Put keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    environment = {
+        "endpoint_override": os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
+        "region": os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
+    }
+    chosen = environment | options
+    if chosen["endpoint_override"] and not chosen["region"]:
+        raise InputError("An S3 endpoint needs its region: set AWS_REGION (us-east-1 suits most servers).")
+    return fs.S3FileSystem(**chosen), (parts.netloc + parts.path).rstrip("/")

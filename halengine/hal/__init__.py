@@ -1,1 +1,22 @@
 """The HAL solver: bases that are never built, and the lasso path over them."""
+
+from halengine.hal.basis import Basis, Block
+from halengine.hal.design import check_size, score_blocks
+from halengine.hal.factors import LINEAR
+from halengine.hal.losses import LOSSES
+from halengine.hal.path import Curve, Path
+from halengine.hal.solution import Solution
+from halengine.hal.terms import Terms
+
+__all__ = [
+    "LINEAR",
+    "LOSSES",
+    "Basis",
+    "Block",
+    "Curve",
+    "Path",
+    "Solution",
+    "Terms",
+    "check_size",
+    "score_blocks",
+]

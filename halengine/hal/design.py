@@ -1,0 +1,145 @@
+"""A basis on the training rows: the design matrix as an operator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from halengine.arrays import Bools, Floats, Ints
+from halengine.errors import InputError
+from halengine.hal import grid
+from halengine.hal.basis import Basis
+from halengine.hal.factors import PIECES, POWERS
+from halengine.hal.grid import Cells, Grid, Scratch
+from halengine.hal.memory import aligned, check_budget
+
+_CHUNK_ROWS = 2048
+_MOST_CHUNK_ROWS = 2**16
+_TERMS_AT_A_TIME = 128
+
+
+def check_size(n_rows: int, n_terms: int, n_folds: int, n_blocks: int = 0) -> None:
+    """Refuse a basis that would not fit in memory."""
+    size = 48.0 * n_terms * (n_folds + 4) + 2.0 * n_rows * n_blocks
+    check_budget(size, f"A basis of {n_terms:,} terms on {n_rows:,} rows")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows, few enough for their residuals to stay in cache."""
+
+    rows: slice
+    cells: Cells
+
+
+class Design:
+    """Multiplies by the design matrix and by its transpose, a chunk of rows and a vector of lanes at a time."""
+
+    def __init__(self, basis: Basis, X: Floats, n_folds: int = 0) -> None:
+        if X.ndim != 2 or X.shape[1] <= basis.axis_columns.max(initial=-1):
+            raise InputError("X must be a matrix with the columns that the basis was made for.")
+        if X.size and not 0 <= X.min() <= X.max() <= 1:
+            raise InputError("X must be scaled to [0, 1], with no missing values.")
+        check_size(len(X), basis.size, n_folds, len(basis.blocks))
+        self.basis, self.X = basis, X
+        self._listed = np.zeros(len(basis.blocks), bool)
+        self._listed[list(basis.points)] = True
+        self._grid = _lay_out(basis, ((X == 0) | (X == 1)).all(axis=0), self._listed)
+        self._table_size = int(self._grid.table_sizes.max(initial=1))
+        check_budget(400.0 * self._table_size, "The largest block of the basis")
+        # Every chunk pays for the suffix sums, so many knots call for long chunks.
+        wanted = 8 * self._grid.table_sizes.sum() // max(len(basis.blocks), 1)
+        count = -(-len(X) // min(max(_CHUNK_ROWS, wanted), _MOST_CHUNK_ROWS))
+        self.chunk_rows = int(-(-len(X) // count))
+        self.chunks = [self._sort(start) for start in range(0, len(X), self.chunk_rows)]
+
+    def scratch(self, lanes: int) -> Scratch:
+        """Working memory for one thread."""
+        powers = np.append(self._grid.axis_powers, 1)[self._grid.block_axes]
+        count = int(powers[~self._listed].prod(axis=1).max(initial=1))
+        monomials = aligned(count, self.chunk_rows + -self.chunk_rows % 16 + 8)
+        monomials[0] = 1.0
+        size = self._table_size * lanes
+        return Scratch(aligned(size), aligned(size), monomials, np.zeros(count, int))
+
+    def predict(
+        self, chunk: Chunk, blocks: Bools, coefficients: Floats, out: Floats, scratch: Scratch
+    ) -> None:
+        """Add to `out` (row, lane) the chosen blocks' terms times `coefficients` (term, lane)."""
+        grid.predict(self._grid, chunk.cells, blocks, coefficients, out, scratch, (0,) * out.shape[1])
+        if self.basis.points:
+            used = self._listed_terms(blocks)
+            for terms in _batches(used[coefficients[used].any(axis=1)]):
+                out += self.basis.terms(terms).evaluate(self.X[chunk.rows]) @ coefficients[terms]
+
+    def correlate(
+        self, chunk: Chunk, blocks: Bools, residuals: Floats, out: Floats, scratch: Scratch
+    ) -> None:
+        """Add to `out` (term, lane) the chosen blocks' inner products with `residuals` (row, lane)."""
+        grid.correlate(self._grid, chunk.cells, blocks, residuals, out, scratch, (0,) * out.shape[1])
+        if self.basis.points:
+            for terms in _batches(self._listed_terms(blocks)):
+                out[terms] += self.basis.terms(terms).evaluate(self.X[chunk.rows]).T @ residuals
+
+    def _listed_terms(self, blocks: Bools) -> Ints:
+        return np.flatnonzero(np.repeat(blocks & self._listed, np.diff(self.basis.starts)))
+
+    def _sort(self, start: int) -> Chunk:
+        rows = slice(start, min(start + self.chunk_rows, len(self.X)))
+        X = np.ascontiguousarray(self.X[rows].T)
+        n, sizes = X.shape[1], self._grid.table_sizes
+        runs = np.minimum(sizes, n).sum()
+        cells = Cells(
+            X,
+            np.empty(n * np.count_nonzero(sizes), np.uint16),
+            np.zeros(runs + 1, int),
+            np.empty(runs, np.int32),
+            np.zeros(len(sizes) + 1, int),
+        )
+        bins = np.empty((len(self._grid.axis_columns), n), np.int32)
+        grid.sort_into_cells(self._grid, cells, bins, np.empty(n, np.int32), np.empty(self._table_size, int))
+        return Chunk(rows, cells)
+
+
+def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
+    """For each block, the largest penalty at which one of its terms would enter a fit with these residuals."""
+    design = Design(basis, np.ascontiguousarray(X, float))
+    lanes, gradient, scratch = aligned(len(X), 4), aligned(basis.size + 1, 4), design.scratch(4)
+    lanes[:, 0] = residuals
+    sizes = np.diff(basis.starts)
+    for chunk in design.chunks:
+        design.correlate(chunk, sizes > 0, lanes[chunk.rows], gradient, scratch)
+    rise, fall = (np.maximum.reduceat(sign * gradient[:, 0], basis.starts[:-1]) for sign in (1, -1))
+    return np.maximum(rise, fall * ~basis.nonnegative_blocks) * (sizes > 0)
+
+
+def _batches(terms: Ints) -> list[Ints]:
+    return [terms[start : start + _TERMS_AT_A_TIME] for start in range(0, len(terms), _TERMS_AT_A_TIME)]
+
+
+def _lay_out(basis: Basis, binary: Bools, listed: Bools) -> Grid:
+    factors, sizes = basis.factors, basis.axis_sizes
+    axis = np.repeat(np.arange(len(sizes)), sizes)
+    polynomials = factors.polynomials.copy()
+    # A factor that is zero at 0 is, on a binary column, a multiple of an indicator: one moment will do.
+    steps = binary[factors.column] & (factors.thresholds[:, 0] > 0) & (sizes[axis] == 1)
+    polynomials[steps] = polynomials[steps].sum(axis=2, keepdims=True) * (np.arange(POWERS) == 0)
+    powers = np.ones(len(sizes), int)
+    np.maximum.at(powers, axis, (polynomials.any(axis=1) * np.arange(1, POWERS + 1)).max(axis=1))
+
+    piece, power = np.divmod(np.arange(PIECES * POWERS), powers[axis, None])
+    stencils = polynomials[np.arange(len(axis))[:, None], np.minimum(piece, PIECES - 1), power]
+    pieces = (np.isfinite(factors.thresholds) * np.arange(1, PIECES + 1)).max(axis=1)
+    table_sizes = np.append(sizes * powers, 1)[basis.block_axes].prod(axis=1) * ~listed
+    return Grid(
+        basis.block_axes,
+        (basis.block_axes >= 0).sum(axis=1) * ~listed,
+        basis.starts,
+        table_sizes,
+        basis.axis_columns,
+        basis.axis_starts,
+        sizes,
+        powers,
+        factors.thresholds[:, 0].copy(),
+        np.ascontiguousarray(stencils),
+        pieces * powers[axis],
+    )

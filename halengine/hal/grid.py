@@ -1,0 +1,259 @@
+"""Products of crossed blocks with vectors, at a cost that hardly depends on the number of knots.
+
+The knots of a block cut its covariates' space into cells, and within a cell every term is a polynomial. So
+the sums of residual x monomial by cell (the *moments*) give every term's gradient, through suffix sums along
+each axis. Prediction is the same in reverse. Rows are sorted by cell once, so that a cell's sums stay in
+registers; rows on which the whole block is zero are left out.
+
+A table of moments is indexed by (cell, power) of each axis in turn, and last by lane.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from halengine.arrays import Bools, Floats, Ints
+from halengine.hal.compiler import Width, add_to, kernel, load, store, subroutine, zeros
+
+
+class Grid(NamedTuple):
+    """The crossed blocks of a basis, as the kernels read them."""
+
+    block_axes: Ints
+    degrees: Ints
+    block_starts: Ints
+    table_sizes: Ints
+    axis_columns: Ints
+    axis_starts: Ints
+    axis_sizes: Ints
+    axis_powers: Ints
+    """How many powers of x, from the zeroth, the factors of each axis have."""
+    thresholds: Floats
+    stencils: Floats
+    """A factor's coefficients on the (cell, power) suffix sums, from its own cell on."""
+    stencil_sizes: Ints
+
+
+class Cells(NamedTuple):
+    """Some rows, sorted for each block into *runs* that share a cell."""
+
+    X: Floats
+    """By column and row."""
+    rows: Ints
+    run_edges: Ints
+    run_places: Ints
+    """Where each run's cell starts in its block's table."""
+    block_runs: Ints
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    table: Floats
+    spare: Floats
+    monomials: Floats
+    places: Ints
+
+
+@kernel
+def sort_into_cells(grid: Grid, cells: Cells, bins: Ints, places: Ints, counts: Ints) -> None:
+    """Fill in `cells` from its `X`, by a counting sort for each block."""
+    n = cells.X.shape[1]
+    for axis in range(len(grid.axis_columns)):
+        _bin(
+            cells.X[grid.axis_columns[axis]],
+            grid.thresholds[grid.axis_starts[axis] :],
+            grid.axis_sizes[axis],
+            bins[axis],
+        )
+    run = 0
+    for b in range(len(grid.degrees)):
+        size = grid.table_sizes[b]
+        for i in range(n):
+            places[i] = 0 if size else -1
+        for a in range(grid.degrees[b]):
+            axis = grid.block_axes[b, a]
+            knots, powers, cell = grid.axis_sizes[axis], grid.axis_powers[axis], bins[axis]
+            for i in range(n):
+                places[i] = -1 if min(places[i], cell[i]) < 0 else (places[i] * knots + cell[i]) * powers
+        for place in range(size):
+            counts[place] = 0
+        for i in range(n):
+            if places[i] >= 0:
+                counts[places[i]] += 1
+        for place in range(size):
+            if counts[place]:
+                cells.run_places[run] = place
+                cells.run_edges[run + 1] = cells.run_edges[run] + counts[place]
+                counts[place] = cells.run_edges[run]
+                run += 1
+        for i in range(n):
+            if places[i] >= 0:
+                cells.rows[counts[places[i]]] = i
+                counts[places[i]] += 1
+        cells.block_runs[b + 1] = run
+
+
+@subroutine
+def _bin(x: Floats, thresholds: Floats, size: int, out: Ints) -> None:
+    """The last of the first `size` thresholds that each value reaches, or -1, by a branchless search."""
+    for i in range(len(x)):
+        out[i] = -1
+    while size:
+        half = (size + 1) // 2
+        for i in range(len(x)):
+            out[i] += half * (x[i] >= thresholds[out[i] + half])
+        size -= half
+
+
+@subroutine
+def _fill_monomials(grid: Grid, b: int, X: Floats, monomials: Floats, places: Ints) -> int:
+    """Compute a block's monomials (the first is always 1) and their places in a cell; return their number."""
+    count = stride = 1
+    for a in range(grid.degrees[b] - 1, -1, -1):
+        axis = grid.block_axes[b, a]
+        x, powers = X[grid.axis_columns[axis]], grid.axis_powers[axis]
+        for m in range(count, count * powers):
+            lower, higher = monomials[m - count], monomials[m]
+            for i in range(len(x)):
+                higher[i] = lower[i] * x[i]
+            places[m] = places[m - count] + stride
+        count *= powers
+        stride *= powers * grid.axis_sizes[axis]
+    return count
+
+
+@kernel
+def correlate(
+    grid: Grid, cells: Cells, chosen: Bools, residuals: Floats, out: Floats, scratch: Scratch, width: Width
+) -> None:
+    """Add to `out`, for each term of the chosen blocks, its inner product with each lane of `residuals`."""
+    lanes = len(width)
+    for b in range(len(chosen)):
+        if not chosen[b] or cells.block_runs[b] == cells.block_runs[b + 1]:
+            continue
+        table, spare, size = scratch.table, scratch.spare, grid.table_sizes[b]
+        for place in range(size):
+            store(table, place * lanes, zeros(width))
+        count = _fill_monomials(grid, b, cells.X, scratch.monomials, scratch.places)
+        _sum_cells(cells, b, scratch.monomials[:count], scratch.places, residuals, table, width)
+        outer = 1
+        for a in range(grid.degrees[b]):
+            axis = grid.block_axes[b, a]
+            size //= grid.axis_sizes[axis] * grid.axis_powers[axis]
+            _moments_to_factors(grid, axis, outer, size * lanes, table, spare, width)
+            table, spare, outer = spare, table, outer * grid.axis_sizes[axis]
+        for t in range(outer):
+            add_to(out, (grid.block_starts[b] + t) * lanes, load(table, t * lanes, width))
+
+
+@kernel
+def predict(
+    grid: Grid, cells: Cells, chosen: Bools, coefficients: Floats, out: Floats, scratch: Scratch, width: Width
+) -> None:
+    """Add to `out`, for each row and lane, the chosen blocks' terms times their `coefficients`."""
+    lanes = len(width)
+    for b in range(len(chosen)):
+        if not chosen[b] or cells.block_runs[b] == cells.block_runs[b + 1]:
+            continue
+        table, spare, outer, size = scratch.table, scratch.spare, 1, 1
+        for a in range(grid.degrees[b]):
+            outer *= grid.axis_sizes[grid.block_axes[b, a]]
+        for t in range(outer):
+            store(table, t * lanes, load(coefficients, (grid.block_starts[b] + t) * lanes, width))
+        for a in range(grid.degrees[b] - 1, -1, -1):
+            axis = grid.block_axes[b, a]
+            outer //= grid.axis_sizes[axis]
+            _factors_to_polynomials(grid, axis, outer, size * lanes, table, spare, width)
+            table, spare, size = spare, table, size * grid.axis_sizes[axis] * grid.axis_powers[axis]
+        count = _fill_monomials(grid, b, cells.X, scratch.monomials, scratch.places)
+        _spread_cells(cells, b, scratch.monomials[:count], scratch.places, table, out, width)
+
+
+@subroutine
+def _sum_cells(
+    cells: Cells, b: int, monomials: Floats, places: Ints, residuals: Floats, table: Floats, width: Width
+) -> None:
+    lanes, count, rows = len(width), len(monomials), cells.rows
+    for run in range(cells.block_runs[b], cells.block_runs[b + 1]):
+        first, last, cell = cells.run_edges[run], cells.run_edges[run + 1], cells.run_places[run]
+        for m in range(0, count - 3, 4):
+            s0 = s1 = s2 = s3 = zeros(width)
+            for entry in range(first, last):
+                i = rows[np.uint64(entry)]
+                residual = load(residuals, i * lanes, width)
+                s0, s1 = s0 + monomials[m, i] * residual, s1 + monomials[m + 1, i] * residual
+                s2, s3 = s2 + monomials[m + 2, i] * residual, s3 + monomials[m + 3, i] * residual
+            store(table, (cell + places[m]) * lanes, s0)
+            store(table, (cell + places[m + 1]) * lanes, s1)
+            store(table, (cell + places[m + 2]) * lanes, s2)
+            store(table, (cell + places[m + 3]) * lanes, s3)
+        for m in range(count - count % 4, count):
+            s0 = zeros(width)
+            for entry in range(first, last):
+                i = rows[np.uint64(entry)]
+                s0 += monomials[m, i] * load(residuals, i * lanes, width)
+            store(table, (cell + places[m]) * lanes, s0)
+
+
+@subroutine
+def _spread_cells(
+    cells: Cells, b: int, monomials: Floats, places: Ints, table: Floats, out: Floats, width: Width
+) -> None:
+    lanes, count, rows = len(width), len(monomials), cells.rows
+    for run in range(cells.block_runs[b], cells.block_runs[b + 1]):
+        first, last, cell = cells.run_edges[run], cells.run_edges[run + 1], cells.run_places[run]
+        for m in range(0, count - 3, 4):
+            c0 = load(table, (cell + places[m]) * lanes, width)
+            c1 = load(table, (cell + places[m + 1]) * lanes, width)
+            c2 = load(table, (cell + places[m + 2]) * lanes, width)
+            c3 = load(table, (cell + places[m + 3]) * lanes, width)
+            for entry in range(first, last):
+                i = rows[np.uint64(entry)]
+                value = load(out, i * lanes, width) + monomials[m, i] * c0 + monomials[m + 1, i] * c1
+                store(out, i * lanes, value + monomials[m + 2, i] * c2 + monomials[m + 3, i] * c3)
+        for m in range(count - count % 4, count):
+            c0 = load(table, (cell + places[m]) * lanes, width)
+            for entry in range(first, last):
+                i = rows[np.uint64(entry)]
+                add_to(out, i * lanes, monomials[m, i] * c0)
+
+
+@subroutine
+def _moments_to_factors(
+    grid: Grid, axis: int, outer: int, inner: int, moments: Floats, out: Floats, width: Width
+) -> None:
+    """Turn a table by (outer, cell, power, inner) into one by (outer, factor, inner)."""
+    lanes, knots, first = len(width), grid.axis_sizes[axis], grid.axis_starts[axis]
+    step = grid.axis_powers[axis] * inner
+    for o in range(outer):
+        for k in range(knots - 1, -1, -1):
+            cell = (o * knots + k) * step
+            for j in range(step // lanes if k < knots - 1 else 0):
+                add_to(moments, cell + j * lanes, load(moments, cell + step + j * lanes, width))
+            stencil = grid.stencils[first + k]
+            for j in range(inner // lanes):
+                value = zeros(width)
+                for s in range(grid.stencil_sizes[first + k]):
+                    value += stencil[s] * load(moments, cell + s * inner + j * lanes, width)
+                store(out, (o * knots + k) * inner + j * lanes, value)
+
+
+@subroutine
+def _factors_to_polynomials(
+    grid: Grid, axis: int, outer: int, inner: int, coefficients: Floats, out: Floats, width: Width
+) -> None:
+    """The transpose of `_moments_to_factors`."""
+    lanes, knots, first = len(width), grid.axis_sizes[axis], grid.axis_starts[axis]
+    step = grid.axis_powers[axis] * inner
+    for j in range(outer * knots * step // lanes):
+        store(out, j * lanes, zeros(width))
+    for o in range(outer):
+        for k in range(knots):
+            cell, stencil = (o * knots + k) * step, grid.stencils[first + k]
+            for j in range(inner // lanes):
+                value = load(coefficients, (o * knots + k) * inner + j * lanes, width)
+                for s in range(grid.stencil_sizes[first + k]):
+                    add_to(out, cell + s * inner + j * lanes, stencil[s] * value)
+            for j in range(step // lanes if k else 0):
+                add_to(out, cell + j * lanes, load(out, cell - step + j * lanes, width))

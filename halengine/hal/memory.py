@@ -1,0 +1,30 @@
+"""Allocation for the kernels, and the limit on it."""
+
+from math import prod
+
+import numpy as np
+
+from halengine.arrays import Floats
+from halengine.errors import InputError
+
+BUDGET = 4 * 2**30
+"""Bytes that either the basis or the working set of one fit may take."""
+
+_CACHE_LINE = 8
+
+
+def aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = prod(shape)
+    room = np.zeros(size + _CACHE_LINE)
+    start = -room.__array_interface__["data"][0] // 8 % _CACHE_LINE
+    return room[start : start + size].reshape(shape)
+
+
+def check_budget(size: float, what: str) -> None:
+    """Refuse to allocate `size` bytes for `what` if that is over the budget."""
+    if size > BUDGET:
+        raise InputError(
+            f"{what} would need about {size / 2**30:,.1f} GB, and the limit is {BUDGET / 2**30:.0f} GB. "
+            "Lower max_degree or n_knots, use knots='quantile', or let fewer covariates interact."
+        )

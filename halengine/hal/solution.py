@@ -1,0 +1,65 @@
+"""A fit at one penalty."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from halengine.arrays import Floats, Ints
+from halengine.errors import InputError
+from halengine.hal.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Coefficients for each lane: the training folds in order, then the full sample. It holds no rows."""
+
+    alpha: float
+    terms: Terms
+    """The terms that at least one lane uses."""
+    indices: Ints
+    """Their places in the basis."""
+    coefficients: Floats
+    intercepts: Floats
+    unpenalised: Floats
+    converged: bool
+
+    @property
+    def norm(self) -> float:
+        """The variation norm of the full-sample fit, less its intercept."""
+        return float(abs(self.coefficients[-1]).sum())
+
+    def predict(self, X: Floats, unpenalised: Floats | None = None, lanes: Ints | int = -1) -> Floats:
+        """The linear predictor, without any offset, from one lane or from a lane for each row."""
+        if unpenalised is None:
+            unpenalised = np.empty((len(X), 0))
+        if unpenalised.shape != (len(X), self.unpenalised.shape[1]):
+            raise InputError(f"This fit needs {self.unpenalised.shape[1]} unpenalised columns for each row.")
+        eta = self.intercepts[lanes] + (unpenalised * self.unpenalised[lanes]).sum(axis=1)
+        if np.ndim(lanes) == 0:
+            return eta + self.terms.combine(X, self.coefficients[lanes])
+        for lane in np.unique(lanes):
+            rows = np.flatnonzero(lanes == lane)
+            eta[rows] += self.terms.combine(X[rows], self.coefficients[lane])
+        return eta
+
+    def full(self) -> "Solution":
+        """The full-sample lane alone, with only its own terms."""
+        used = np.flatnonzero(self.coefficients[-1])
+        return replace(
+            self,
+            terms=self.terms[used],
+            indices=self.indices[used],
+            coefficients=self.coefficients[-1:, used],
+            intercepts=self.intercepts[-1:],
+            unpenalised=self.unpenalised[-1:],
+        )
+
+    def blend(self, other: "Solution", share: float) -> "Solution":
+        """Go a `share` of the way to another solution on the same terms, such as the relaxed one."""
+        return replace(
+            self,
+            coefficients=(1 - share) * self.coefficients + share * other.coefficients,
+            intercepts=(1 - share) * self.intercepts + share * other.intercepts,
+            unpenalised=(1 - share) * self.unpenalised + share * other.unpenalised,
+            converged=self.converged and other.converged,
+        )

@@ -1,0 +1,187 @@
+"""A short list of terms, computed outright: their values, linear combinations and cross products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from halengine.arrays import Bools, Floats, Ints
+from halengine.errors import InputError
+from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, total, zeros
+from halengine.hal.factors import PIECES, Factors
+from halengine.hal.memory import aligned
+
+TILE = 128
+"""Rows evaluated at a time, so that the values stay in cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Products of factors."""
+
+    factors: Factors
+    products: Ints
+    """For each term, its rows of `factors`, padded with -1."""
+    order: int
+
+    @classmethod
+    def of(cls, factors: Factors, products: Ints, order: int) -> "Terms":
+        """The terms with only the factors that they use."""
+        used = np.unique(products[products >= 0])
+        return cls(factors.take(used), np.where(products < 0, -1, np.searchsorted(used, products)), order)
+
+    def __len__(self) -> int:
+        return len(self.products)
+
+    def __getitem__(self, which: Ints | Bools | slice) -> "Terms":
+        return Terms.of(self.factors, self.products[which], self.order)
+
+    @property
+    def columns(self) -> Ints:
+        """Each term's columns, padded with -1."""
+        return np.append(self.factors.column, -1)[self.products]
+
+    @property
+    def knots(self) -> Floats:
+        """Each term's knots, padded with NaN."""
+        return np.append(self.factors.knot, np.nan)[self.products]
+
+    @property
+    def nonnegative(self) -> Bools:
+        """Whether each term holds an increasing column."""
+        return np.append(self.factors.increasing, False)[self.products].any(axis=1)
+
+    def evaluate(self, X: Floats) -> Floats:
+        """The terms' values, one row for each row of `X`."""
+        X, values = self._checked(X), np.empty((len(self), len(X)))
+        _evaluate(self.factors, self.products, X, values, *self._scratch(len(self)))
+        return values.T
+
+    def combine(self, X: Floats, coefficients: Floats) -> Floats:
+        """`evaluate(X) @ coefficients`, without the matrix."""
+        X, sums = self._checked(X), aligned(len(X) + TILE)
+        used = np.flatnonzero(coefficients)
+        _combine(self.factors, self.products[used], X, coefficients[used], sums, *self._scratch(len(used)))
+        return sums[: len(X)]
+
+    def _checked(self, X: Floats) -> Floats:
+        X = np.ascontiguousarray(X, float)
+        if X.ndim != 2 or X.shape[1] <= self.factors.column.max(initial=-1):
+            raise InputError("X must be a matrix with the columns that the basis was made for.")
+        return X
+
+    def _scratch(self, count: int) -> tuple[Floats, Floats, Floats]:
+        return tile_scratch(self.factors, count)
+
+
+def tile_scratch(factors: Factors, count: int) -> tuple[Floats, Floats, Floats]:
+    """Room for one tile of a covariate, of the factors and of `count` terms."""
+    return aligned(TILE), aligned(len(factors.column) + 1, TILE), aligned(count + 4, TILE)
+
+
+@subroutine
+def _fill_tile(
+    factors: Factors, products: Ints, X: Floats, x: Floats, levels: Floats, tile: Floats
+) -> None:  # fmt: skip
+    """Put the terms' values on the first rows of `X` in `tile`, by way of the factors' `levels`."""
+    rows, column = min(TILE, len(X)), -1
+    for f in range(len(factors.column)):
+        if factors.column[f] != column:
+            column = factors.column[f]
+            for i in range(rows):
+                x[i] = X[i, column]
+        level = levels[f]
+        for i in range(0, rows, 4):
+            store(level, i, zeros(QUAD))
+        for s in range(PIECES):
+            threshold, polynomial = factors.thresholds[f, s], factors.polynomials[f, s]
+            constant, linear, square = polynomial[0], polynomial[1], polynomial[2]
+            for i in range(rows if threshold < np.inf else 0):
+                value = constant + x[i] * (linear + x[i] * square)
+                level[i] += value if x[i] >= threshold else 0.0
+    for i in range(TILE):
+        levels[-1, i] = 1.0
+    for t in range(len(products)):
+        values, first = tile[t], levels[products[t, 0]]
+        for a in range(1, max(2, products.shape[1])):
+            other = levels[products[t, a] if a < products.shape[1] else -1]
+            for i in range(0, rows, 4):
+                store(values, i, load(first, i, QUAD) * load(other, i, QUAD))
+            first = values
+
+
+@kernel
+def _evaluate(
+    factors: Factors, products: Ints, X: Floats, out: Floats, x: Floats, levels: Floats, tile: Floats
+) -> None:
+    for start in range(0, len(X), TILE):
+        _fill_tile(factors, products, X[start:], x, levels, tile)
+        for t in range(len(products)):
+            values = out[t, start:]
+            for i in range(min(TILE, len(values))):
+                values[i] = tile[t, i]
+
+
+@kernel
+def _combine(
+    factors: Factors,
+    products: Ints,
+    X: Floats,
+    coefficients: Floats,
+    sums: Floats,
+    x: Floats,
+    levels: Floats,
+    tile: Floats,
+) -> None:
+    for start in range(0, len(X), TILE):
+        _fill_tile(factors, products, X[start:], x, levels, tile)
+        for t in range(len(products)):
+            for i in range(0, TILE, 4):
+                add_to(sums, start + i, coefficients[t] * load(tile, t * TILE + i, QUAD))
+
+
+@kernel
+def add_cross_products(
+    factors: Factors,
+    products: Ints,
+    X: Floats,
+    weights: Floats,
+    edges: Ints,
+    out: Floats,
+    weighted: Floats,
+    x: Floats,
+    levels: Floats,
+    tile: Floats,
+) -> None:
+    """Add to `out[g, s, t]` the weighted sum, over rows `edges[g]:edges[g + 1]`, of new term s times term t.
+
+    The new terms are the last `out.shape[1]`; only the entries with t up to s's own place are complete.
+    """
+    count, new = len(products), out.shape[1]
+    for g in range(len(edges) - 1):
+        for start in range(edges[g], edges[g + 1], TILE):
+            rows = min(TILE, edges[g + 1] - start)
+            _fill_tile(factors, products, X[start : start + rows], x, levels, tile)
+            for i in range(TILE):
+                x[i] = weights[start + i] if i < rows else 0.0
+            for s in range(0, new, 4):
+                for i in range(0, 4 * TILE, 4):
+                    values = load(tile, (count - new + s) * TILE + i, QUAD)
+                    store(weighted, i, values * load(x, i % TILE, QUAD))
+                for t in range(0, min(count, count - new + s + 4), 2):
+                    _add_products(weighted, tile[t:], rows, out[g, s:], t)
+
+
+@subroutine
+def _add_products(left: Floats, right: Floats, rows: int, out: Floats, t: int) -> None:
+    """Four rows of `left` against two of `right`: eight sums, which hide the latency of each other."""
+    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = zeros(QUAD)
+    for i in range(0, rows, 4):
+        first, second = load(right, i, QUAD), load(right, TILE + i, QUAD)
+        a, b = load(left, i, QUAD), load(left, TILE + i, QUAD)
+        c, d = load(left, 2 * TILE + i, QUAD), load(left, 3 * TILE + i, QUAD)
+        a0, b0, c0, d0 = a0 + a * first, b0 + b * first, c0 + c * first, d0 + d * first
+        a1, b1, c1, d1 = a1 + a * second, b1 + b * second, c1 + c * second, d1 + d * second
+    sums = (total(a0), total(a1)), (total(b0), total(b1)), (total(c0), total(c1)), (total(d0), total(d1))
+    for s in range(min(4, len(out))):
+        out[s, t] += sums[s][0]
+        out[s, t + 1] += sums[s][1]

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from halengine.hal import Path
+from tests.hal.reference import covariates, make_basis, outcome, worst_violation
+
+LOSSES = ["squared", "logistic", "poisson"]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("order", [0, 1, 2])
+@pytest.mark.parametrize("crossed", [True, False])
+@pytest.mark.parametrize("increasing", [(), (1, 3)])
+def test_every_lane_is_optimal_over_the_whole_basis(loss, order, crossed, increasing):
+    rng = np.random.default_rng(order)
+    X, offset = covariates(rng, 300), rng.normal(0, 0.3, 300)
+    y, extra = outcome(rng, X, loss, offset), rng.normal(size=(300, 2))
+    data = {
+        "folds": rng.integers(5, size=300),
+        "weights": rng.exponential(size=300) * (rng.random(300) > 0.1),
+        "offset": offset,
+        "unpenalised": np.column_stack([extra, extra.sum(axis=1), np.ones(300)]),
+    }
+    basis = make_basis(X, order, (6, 3, 2) if crossed else (20, 20, 10), crossed, increasing)
+    path = Path(basis, X, y, loss=loss, **data)
+    curve = path.cross_validate()
+    for alpha in curve.alpha, curve.alpha / 10:
+        solution = path.solution(alpha)
+        assert solution.converged
+        assert worst_violation(solution, basis, X, y, loss, **data, increasing=increasing) < 1e-3

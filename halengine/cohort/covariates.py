@@ -1,0 +1,143 @@
+"""Covariates as numbers or categories, coded the same way in every source."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Floats, Ints
+from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, NUMBER, Cells, as_number
+from halengine.cohort.source import DETECTION_LIMIT, NUMBER_WITH_COMMA, Source, name_labels
+from halengine.findings import Finding, note
+from halengine.learners.encoding import MAX_LEVELS
+
+PADDED_CODE = re.compile(r"0\d+")
+LOCAL_DATE = re.compile(
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( .*)?|\d{1,2}[- ]?[a-z]{3}[- ]?\d{2,4}", re.IGNORECASE
+)
+NUMBER_WITH_UNIT = re.compile(r"[$€£]? ?[-+]?[\d.,]+ ?(%|[^\W\d_][^\d\s]*\d?)?")
+FEW_LEVELS = 20
+IF_CODES = "; if the values are categories, list the column under `categorical`"
+
+Level = tuple[int, float, str]
+"""Tells levels apart and orders them: numbers, then words, then NA, which stands where a gap would."""
+
+
+def read_covariate(
+    sources: list[Source], name: str, declared: bool, findings: list[Finding]
+) -> Floats | pd.Categorical:
+    """One covariate for all sources, stacked. The first source decides its kind and its levels."""
+    columns = [source.cells(name) for source in sources]
+    leading = next((cells for cells in columns if not cells.missing.all()), columns[0])
+    if declared or leading.categorical:
+        return _categories(sources, name, columns, findings)
+    if _holds_codes(leading):
+        findings.append(note("padded_codes", f"{name!r} has leading zeros, so it is read as a category."))
+        return _categories(sources, name, columns, findings)
+    if leading.text.any() and not _meant_as_numbers(leading):
+        return _categories(sources, name, columns, findings)
+    for source, cells in zip(sources, columns, strict=True):
+        if cells.text.any() and _share(cells, LOCAL_DATE) > 0.5:
+            remedy = f"Write dates as YYYY-MM-DD, or set the source's `date_format`{IF_CODES}"
+            source.complain(name, cells.text, "the order of day, month and year is not stated", remedy)
+        else:
+            source.check_numbers(name, cells, IF_CODES)
+    return np.concatenate([cells.numbers for cells in columns])
+
+
+def _holds_codes(cells: Cells) -> bool:
+    if cells.coded is None or cells.text.any():
+        return False
+    labels = cells.coded[1]
+    return any(map(PADDED_CODE.fullmatch, labels)) and not any("." in label[1:] for label in labels)
+
+
+def _share(cells: Cells, *patterns: re.Pattern[str]) -> float:
+    """The share of the filled cells that match any of the patterns."""
+    codes, labels = cells.labelled()
+    matches = np.array([any(pattern.fullmatch(label) for pattern in patterns) for label in labels])
+    return float(matches[codes[~cells.missing]].mean())
+
+
+def _meant_as_numbers(cells: Cells) -> bool:
+    """Whether a column with text is a spoilt measurement, which as categories would mislead."""
+    labels = cells.labelled()[1]
+    numbers = sum(bool(NUMBER.fullmatch(label)) for label in labels)
+    return (
+        (~np.isnan(cells.numbers)).sum() > cells.text.sum()
+        or numbers > FEW_LEVELS
+        or (numbers > 2 and any(map(DETECTION_LIMIT.fullmatch, labels)))
+        or _share(cells, NUMBER, NUMBER_WITH_COMMA, LOCAL_DATE) > 0.5
+        or (len(labels) > FEW_LEVELS and _share(cells, NUMBER_WITH_UNIT) > 0.9)
+    )
+
+
+def _categories(
+    sources: list[Source], name: str, columns: list[Cells], findings: list[Finding]
+) -> pd.Categorical:
+    stacked, place, names = [], dict[Level, int](), list[str]()
+    for source, cells in zip(sources, columns, strict=True):
+        codes, labels = cells.labelled()
+        levels = _levels(cells, codes, labels)
+        if not place and _few_enough(source, name, cells, levels):
+            spellings = _spellings(codes, labels, levels)
+            place = {level: code for code, level in enumerate(spellings)}
+            names = [written[0] for written in spellings.values()]
+            findings += _merged(name, list(spellings.values()))
+        recoded = np.array([-1 if level is None else place.get(level, -2) for level in levels] + [-1])[codes]
+        if place and (recoded == -2).any():
+            problem = f"source {sources[0].name!r} has no level {name_labels(cells, recoded == -2)}"
+            remedy = "Map it to a level of the trial with `recode`, or leave its rows out with `where`"
+            source.complain(name, recoded == -2, problem, remedy)
+        stacked.append(np.maximum(recoded, -1))
+    return pd.Categorical.from_codes(np.concatenate(stacked), pd.Index(names, dtype="str"), validate=False)
+
+
+def _levels(cells: Cells, codes: Ints, labels: list[str]) -> list[Level | None]:
+    """Each label's level, or None for a gap."""
+    numbers = np.full(len(labels) + 1, np.nan)
+    numbers[codes] = cells.numbers
+    has_words = bool(cells.text.any())
+    # In a genotype such as Aa, letter case is the whole point.
+    keep_case = any(len(label) == 2 and label[0] == label[1].swapcase() != label[1] for label in labels)
+
+    def level(label: str, number: float) -> Level | None:
+        word = label.casefold()
+        if word in NOT_AVAILABLE:
+            return (2, 0.0, word) if has_words else None
+        if word in BLANKS:
+            return None
+        if np.isnan(number):
+            return (1, 0.0, label if keep_case else word)
+        return (0, number, word if PADDED_CODE.fullmatch(word) or abs(as_number(word)) > 2**53 else "")
+
+    return [level(label, number) for label, number in zip(labels, numbers.tolist(), strict=False)]
+
+
+def _few_enough(source: Source, name: str, cells: Cells, levels: list[Level | None]) -> bool:
+    count, filled = len(set(levels) - {None}), ~cells.missing
+    if count > FEW_LEVELS and count > 0.8 * filled.sum():
+        problem = f"the covariate has {count:,} levels in {int(filled.sum()):,} rows, like an id or free text"
+        source.complain(name, filled, problem, "Leave it out of `covariates`, or group its levels")
+        return False
+    if count > MAX_LEVELS:
+        problem = f"the covariate has {count:,} levels and the limit is {MAX_LEVELS:,}"
+        source.complain(name, filled, problem, "Group its levels, or leave it out of `covariates`")
+        return False
+    return True
+
+
+def _spellings(codes: Ints, labels: list[str], levels: list[Level | None]) -> dict[Level, list[str]]:
+    """The ways in which each level is written, commonest first, with the levels in order."""
+    counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+    written = defaultdict(list)
+    for code in sorted(range(len(labels)), key=lambda code: (-counts[code], labels[code])):
+        if (level := levels[code]) is not None:
+            written[level].append(labels[code])
+    return {level: list(dict.fromkeys(written[level])) for level in sorted(written)}
+
+
+def _merged(name: str, spellings: list[list[str]]) -> list[Finding]:
+    merged = "; ".join(" and ".join(map(repr, written)) for written in spellings if len(written) > 1)
+    return [note("merged_labels", f"In {name!r}, these are read as one level: {merged}.")] if merged else []

@@ -1,0 +1,109 @@
+"""Checks that each column suits its role in the study, once every cell has been read."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from halengine.cohort.cells import fold
+from halengine.cohort.cohort import Layout
+from halengine.cohort.screen import Columns, is_copy, looks_like_id, other_units, suspect_values
+from halengine.errors import did_you_mean
+from halengine.findings import Finding, note, warning
+from halengine.spec.study import Study
+
+SURPRISING_Z = 5
+
+
+def declaration_problems(study: Study) -> Iterator[str]:
+    """Roles that contradict each other, whatever the data."""
+    roles = {study.id: "id", study.treatment.column: "treatment"}
+    for outcome in study.outcomes:
+        for name in filter(None, (outcome.column, outcome.time, outcome.status)):
+            if fold(name) == fold(study.treatment.column):
+                yield f"{name!r} is both the treatment and an outcome. Correct one of the two."
+            roles[name] = "outcome"
+    taken = {fold(name): role for name, role in roles.items() if name}
+    for name in study.covariates:
+        if fold(name) in taken:
+            yield f"{name!r} is both the {taken[fold(name)]} and a covariate. Leave it out of `covariates`."
+    for name in study.categorical:
+        if name not in study.covariates:
+            hint = did_you_mean(name, study.covariates) or " Add it to `covariates`."
+            yield f"`categorical` lists {name!r}, which is not a covariate.{hint}"
+
+
+def data_problems(layout: Layout, primary: Columns, covariates: Columns) -> Iterator[str]:
+    """Constant targets, and covariates that give a target away, among the primary rows."""
+    treatment = primary["arm" if layout.arms else "dose"]
+    targets = {f"the treatment {layout.treatment!r}": treatment}
+    if not layout.arms and np.ptp(treatment) == 0:
+        yield f"The dose {layout.treatment!r} is constant, so it has no effect to estimate. Check the column."
+    for outcome in layout.outcomes:
+        y = targets[f"the outcome {outcome.name!r}"] = primary[f"outcome.{outcome.name}"]
+        if outcome.type == "time_to_event":
+            targets[f"the status {outcome.status!r}"] = primary[f"event.{outcome.name}"]
+        elif np.isnan(y).all():
+            yield f"The outcome {outcome.name!r} is missing in every row. Check the column."
+        elif outcome.type == "continuous" and np.fmin.reduce(y) == np.fmax.reduce(y):
+            yield f"The outcome {outcome.name!r} is constant, so there is no effect to estimate. Check the column."
+    for name, values in covariates.items():
+        for role, target in targets.items():
+            if is_copy(values[: len(target)], target):
+                yield f"The covariate {name!r} is a copy of {role}. Leave it out of `covariates`."
+
+
+def value_findings(layout: Layout, columns: Columns, spans: dict[str, slice]) -> Iterator[Finding]:
+    """Warnings about numeric columns, source by source. The first span is the primary source's."""
+    primary, *_ = spans.values()
+    binary = {f"outcome.{outcome.name}" for outcome in layout.outcomes if outcome.type == "binary"}
+    for key, values in columns.items():
+        role, _, name = key.partition(".")
+        if (
+            role not in ("covariate", "outcome", "dose")
+            or key in binary
+            or isinstance(values, pd.Categorical)
+        ):
+            continue
+        name = name or layout.treatment
+        for source, span in spans.items():
+            yield from suspect_values(name, values[span], source)
+            if span != primary:
+                yield from other_units(name, values[primary], values[span], source)
+        if role == "covariate" and looks_like_id(values[primary]):
+            message = (
+                f"The covariate {name!r} looks like an id: whole numbers, all different. If so, leave it out."
+            )
+            yield warning("id_as_covariate", message)
+
+
+def design_findings(study: Study, layout: Layout, primary: Columns) -> Iterator[Finding]:
+    for declared, outcome in zip(study.outcomes, layout.outcomes, strict=True):
+        y = primary[f"outcome.{outcome.name}"]
+        two_valued = (np.isnan(y) | (y == np.fmin.reduce(y)) | (y == np.fmax.reduce(y))).all()
+        if declared.type is None and outcome.type == "continuous" and two_valued:
+            yield warning(
+                "two_valued_outcome",
+                f"The outcome {outcome.name!r} takes two values other than 0 and 1, and is read as continuous. "
+                'If it is binary, give its `event` and type = "binary".',
+            )
+    if study.treatment.probability and not study.cluster:
+        for arm, label in enumerate(layout.arms[1:], start=1):
+            chance, count = primary[f"probability.{arm}"], int((primary["arm"] == arm).sum())
+            if abs(count - chance.sum()) > SURPRISING_Z * np.sqrt(chance @ (1 - chance)):
+                yield warning(
+                    "probability_mismatch",
+                    f"The arm {label!r} has {count:,} rows, where `probability` predicts {chance.sum():,.0f}. "
+                    "Check it: a wrong probability biases the result.",
+                )
+
+
+def gap_findings(study: Study, covariates: Columns) -> Iterator[Finding]:
+    if gappy := [repr(name) for name, values in covariates.items() if pd.isna(values).any()]:
+        randomised = study.trial or study.treatment.probability
+        assumption = " This assumes that the observed values and the pattern of gaps control confounding."
+        yield note(
+            "missing_covariates",
+            f"Gaps in {', '.join(gappy)} are filled with the median and flagged, or given their own level."
+            + ("" if randomised else assumption),
+        )

@@ -1,0 +1,119 @@
+"""Screens for columns that read without error and would still mislead."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Floats, Ints
+from halengine.cohort.cells import as_text
+from halengine.findings import Finding, note, warning
+
+Columns = Mapping[str, Any]
+
+_NINES = [10.0**digits - 1 for digits in range(1, 10)]
+MISSING_CODES = frozenset(
+    [*_NINES, *(-code for code in _NINES), 99.9, 999.9, 777, 888, 997, 998, 7777, 8888, 9998, -88, -888]
+)
+FEWEST_TO_JUDGE = 20
+GLANCE = 200
+
+
+def likely_missing_codes(values: Floats) -> list[float]:
+    """Values such as 999 that lie further from all the others than those lie from each other."""
+    if not len(values) or not {np.fmin.reduce(values), np.fmax.reduce(values)} & MISSING_CODES:
+        return []
+    coded = np.isin(values, list(MISSING_CODES))
+    rest = values[~coded & ~np.isnan(values)]
+    if len(rest) < FEWEST_TO_JUDGE or rest.min() == rest.max():
+        return []
+    low, high = rest.min(), rest.max()
+    # A 9 is an ordinary count unless it stands very far out.
+    return [
+        code
+        for code in np.unique(values[coded]).tolist()
+        if max(code - high, low - code) > (high - low) * (3 if abs(code) < 10 else 1)
+    ]
+
+
+def suspect_values(name: str, values: Floats, source: str) -> Iterator[Finding]:
+    for code in likely_missing_codes(values):
+        yield warning(
+            "likely_missing_code",
+            f"{name!r} is {as_text(code)} in {int((values == code).sum()):,} rows of {source!r}, far from every "
+            "other value. If that means missing, declare it under `missing` or leave it blank.",
+        )
+
+
+def looks_like_id(values: Floats) -> bool:
+    """Whole numbers that never repeat, packed so closely that measurements would have."""
+    if len(values) < FEWEST_TO_JUDGE or not (values[:GLANCE] % 1 == 0).all():
+        return False
+    span = values.max() - values.min() + 1
+    return bool(len(values) <= span < len(values) ** 2 / 20 and pd.Index(values).is_unique)
+
+
+def is_copy(covariate: Floats | pd.Categorical, target: Floats | Ints) -> bool:
+    """Whether a covariate is the target in other units or under other labels."""
+    values = np.where(covariate.isna(), np.nan, covariate.codes) if _is_category(covariate) else covariate
+    both = ~np.isnan(values + target)
+    if both.sum() < max(FEWEST_TO_JUDGE, len(target) / 2):
+        return False
+    values, target = values[both], target[both]
+    return _corresponds(values[:GLANCE], target[:GLANCE], True) and _corresponds(values, target, False)
+
+
+def _corresponds(values: Floats, target: Floats | Ints, if_constant: bool) -> bool:
+    x, y = values - values.mean(), target - target.mean()
+    xx, yy, xy = x @ x, y @ y, x @ y
+    if not xx or not yy:
+        return if_constant
+    if xy * xy > (1 - 1e-10) * xx * yy:
+        return True
+    # Three or more arms can be relabelled in an order that no line follows.
+    if target.dtype.kind == "f" or target.max() < 2:
+        return False
+    label_of_arm = np.full(target.max() + 1, np.nan)
+    label_of_arm[target] = values
+    return bool((label_of_arm[target] == values).all()) and len(np.unique(values)) == len(np.unique(target))
+
+
+def redundant(covariates: Columns) -> Iterator[tuple[str, Finding]]:
+    """Covariates that are constant or repeat an earlier one, and so have nothing to add."""
+    earlier: dict[bytes, list[tuple[str, np.ndarray]]] = {}
+    for name, column in covariates.items():
+        values = column.codes if _is_category(column) else column
+        if (values == values[0]).all() or (np.isnan(values[0]) and np.isnan(values).all()):
+            state = "is always missing" if pd.isna(column[0]) else "is constant"
+            yield name, note("constant_covariate", f"The covariate {name!r} {state}, and is left out.")
+            continue
+        alike = earlier.setdefault(np.nan_to_num(values[:GLANCE]).tobytes(), [])
+        twin = next((other for other, seen in alike if np.array_equal(values, seen, equal_nan=True)), None)
+        if twin is None:
+            alike.append((name, values))
+        else:
+            yield (
+                name,
+                note("duplicate_covariate", f"The covariate {name!r} repeats {twin!r}, and is left out."),
+            )
+
+
+def other_units(name: str, trial: Floats, external: Floats, source: str) -> Iterator[Finding]:
+    ours, theirs = trial[~np.isnan(trial)], external[~np.isnan(external)]
+    if min(len(ours), len(theirs)) < FEWEST_TO_JUDGE:
+        return
+    means, sds = (ours.mean(), theirs.mean()), (ours.std(), theirs.std())
+    if all(np.isin(values, (0, 1)).all() for values in (ours, theirs)) or not min(sds):
+        return
+    if abs(means[0] - means[1]) > 2 * np.hypot(*sds) / np.sqrt(2) or max(sds) > 5 * min(sds):
+        yield warning(
+            "other_units",
+            f"{name!r} may be in other units, or coded another way, in {source!r}: its mean is {means[1]:.3g} "
+            f"(SD {sds[1]:.3g}) there and {means[0]:.3g} (SD {sds[0]:.3g}) in the trial. "
+            "If so, convert it with `scale` or `recode`.",
+        )
+
+
+def _is_category(column: Any) -> bool:
+    return isinstance(column, pd.Categorical)

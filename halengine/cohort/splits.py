@@ -1,0 +1,140 @@
+"""Cross-fitting folds for a cohort, drawn so that every training set can be fitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from halengine.arrays import Bools, Ints
+from halengine.cohort.cohort import Layout
+from halengine.cohort.screen import Columns
+from halengine.errors import InputError, refuse
+from halengine.findings import Finding, note, warning
+from halengine.folds import default_repeats, make_folds
+from halengine.spec.study import Outcome, Study
+
+FEWEST_IN_ARM = 3
+FEWEST_EVENTS = 2
+FEW = 10
+DOSE_GROUPS = 5
+OUTCOMES_STRATIFIED = 8
+DRAWS = 50
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows of which every training set needs some."""
+
+    name: str
+    rows: Bools
+    size: int
+    """In independent units: rows, or clusters."""
+    fewest: int
+    code: str
+    limits_folds: bool = True
+
+
+def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: list[Finding]) -> list[Ints]:
+    """Folds for each repeat. `parts` holds the primary rows' columns, then any external rows'."""
+    groups = [list(_groups(study, layout, part, external=bool(place))) for place, part in enumerate(parts)]
+    unit = "clusters" if study.cluster else "rows"
+    for place, part in enumerate(groups):
+        _check_sizes(part, unit, " in the external data" if place else "", findings)
+    smallest = min((group for group in groups[0] if group.limits_folds), key=lambda group: group.size)
+    count = min(study.folds, max(smallest.size, FEWEST_IN_ARM))
+    if count < study.folds:
+        reason = f"there are only {smallest.size} {unit} {smallest.name}"
+        findings.append(
+            note("fewer_folds", f"Cross-fitting uses {count} folds, not {study.folds}: {reason}.")
+        )
+    strata = [_strata(study, layout, part) for part in parts]
+    return [
+        np.concatenate(
+            [
+                _draw(count, (study.seed, repeat, place), strata[place], part.get("cluster"), groups[place])
+                for place, part in enumerate(parts)
+            ]
+        )
+        for repeat in range(study.repeats or default_repeats(len(strata[0])))
+    ]
+
+
+def _events(outcome: Outcome, columns: Columns) -> np.ndarray | None:
+    prefix = {"binary": "outcome", "time_to_event": "event"}.get(str(outcome.type))
+    return columns[f"{prefix}.{outcome.name}"] if prefix else None
+
+
+def _groups(study: Study, layout: Layout, columns: Columns, *, external: bool) -> Iterator[Group]:
+    def group(name: str, rows: Bools, fewest: int, code: str, limits_folds: bool = True) -> Group:
+        size = np.count_nonzero(np.bincount(columns["cluster"][rows]) if study.cluster else rows)
+        return Group(name, rows, int(size), fewest, code, limits_folds)
+
+    arms = {f"in the arm {label!r}": columns["arm"] == code for code, label in enumerate(layout.arms)}
+    # External data may lack any arm but control.
+    arms = {
+        name: rows for code, (name, rows) in enumerate(arms.items()) if not (external and code) or rows.any()
+    }
+    for name, rows in (arms or {"in all": np.ones(len(columns["dose"]), dtype=bool)}).items():
+        yield group(name, rows, FEWEST_IN_ARM, "small_arm")
+        for outcome in layout.outcomes:
+            seen = rows & ~np.isnan(columns[f"outcome.{outcome.name}"])
+            if (seen != rows).any():
+                yield group(f"{name} with {outcome.name!r} observed", seen, FEWEST_IN_ARM, "small_arm", False)
+    for place, outcome in enumerate(layout.outcomes):
+        if (events := _events(outcome, columns)) is not None:
+            limits = place < len(study.outcome)
+            yield group(f"with the event {outcome.name!r}", events == 1, FEWEST_EVENTS, "few_events", limits)
+            if outcome.type == "binary":
+                yield group(
+                    f"without the event {outcome.name!r}", events == 0, FEWEST_EVENTS, "few_events", limits
+                )
+
+
+def _check_sizes(groups: list[Group], unit: str, place: str, findings: list[Finding]) -> None:
+    if too_small := [group for group in groups if group.size < group.fewest]:
+        counts = ", ".join(f"{group.size:,} {group.name}" for group in groups if group.limits_folds)
+        refuse([_too_small(group, unit, place, counts) for group in too_small])
+    findings += [
+        warning(group.code, f"There are only {group.size} {unit} {group.name}{place}: intervals may mislead.")
+        for group in groups
+        if group.size < FEW
+    ]
+
+
+def _too_small(group: Group, unit: str, place: str, counts: str) -> str:
+    lack = f"Too few {unit} ({group.size}) are" if group.size else f"No {unit} are"
+    if not group.size:
+        cause = "one arm only" if group.code == "small_arm" else "no events, or nothing but events,"
+        lack = f"An effect cannot be estimated from {cause} and no {unit} are".replace(", and", " and")
+    return (
+        f"{lack} {group.name}{place}; cross-fitting needs at least {group.fewest}. "
+        f"The {unit} number {counts}. Check the treatment's and the outcome's coding, and any `where`."
+    )
+
+
+def _strata(study: Study, layout: Layout, columns: Columns) -> Ints:
+    if layout.arms:
+        level = columns["arm"]
+    else:
+        cuts = np.quantile(columns["dose"], np.arange(1, DOSE_GROUPS) / DOSE_GROUPS, method="lower")
+        level = np.searchsorted(cuts, columns["dose"])
+    strata = level.astype(np.int64)
+    for outcome in layout.outcomes[: min(len(study.outcome), OUTCOMES_STRATIFIED)]:
+        if (events := _events(outcome, columns)) is not None:
+            # Alternate strata run backwards, which puts two arms' events side by side as they are dealt.
+            strata = 2 * strata + ((events == 1) ^ (strata % 2 == 1))
+    return strata * (columns["source"].max() + 1) + columns["source"]
+
+
+def _draw(
+    count: int, seed: tuple[int, ...], strata: Ints, clusters: Ints | None, groups: list[Group]
+) -> Ints:
+    for draw in range(DRAWS):
+        folds = make_folds(count, [*seed, draw], strata, clusters)
+        gathered = [group for group in groups if np.ptp(folds[group.rows]) == 0]
+        if not gathered:
+            return folds
+    raise InputError(
+        f"No split leaves every training set some of the {gathered[0].size} units {gathered[0].name}. "
+        "Use more `folds`, or fewer outcomes in one study."
+    )

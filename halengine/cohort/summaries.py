@@ -1,0 +1,47 @@
+"""Counts of who was left out and what is missing."""
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Ints
+from halengine.cohort.cells import Cells
+from halengine.cohort.cohort import Layout
+from halengine.cohort.screen import Columns
+from halengine.cohort.source import Source
+from halengine.cohort.treatment import match_arms
+from halengine.spec.study import Study
+
+
+def attrition(study: Study, layout: Layout, sources: list[Source], arms: list[Ints]) -> pd.DataFrame:
+    """Every input row, counted once: at the step that left it out, or as `analysed`."""
+    names = ["(other)" if layout.arms else "all", *layout.arms]
+    rows = []
+    for source, analysed in zip(sources, arms, strict=True):
+        column = source.column(study.treatment.column)
+        steps = [
+            (step, reason, match_arms(Cells.of(column, positions), study.treatment))
+            for step, reason, positions in source.exclusions
+        ]
+        for step, reason, arm in [*steps, ("analysed", "", analysed)]:
+            counts = np.bincount(arm + 1, minlength=len(names)).tolist()
+            rows += [
+                (source.name, names[code], step, reason, counts[code])
+                for code in [*range(1, len(names)), 0]
+                if counts[code] or (step == "analysed" and (code or not layout.arms))
+            ]
+    return _table(rows, "source", "arm", "step", "reason", "rows")
+
+
+def missingness(sources: list[Source], spans: list[slice], variables: Columns) -> pd.DataFrame:
+    gaps = {name: pd.isna(values) for name, values in variables.items()}
+    rows = [
+        (source.name, name, np.count_nonzero(missing[span]), len(source))
+        for source, span in zip(sources, spans, strict=True)
+        for name, missing in gaps.items()
+    ]
+    return _table(rows, "source", "variable", "missing", "rows")
+
+
+def _table(rows: list[tuple[object, ...]], *names: str) -> pd.DataFrame:
+    columns = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    return pd.DataFrame(columns, copy=False)

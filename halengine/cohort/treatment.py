@@ -1,0 +1,64 @@
+"""The treatment: arms with a stated direction and their known chances, or a dose."""
+
+import numpy as np
+
+from halengine.arrays import Floats, Ints
+from halengine.cohort.cells import Cells, as_text
+from halengine.cohort.source import Source, name_labels
+from halengine.errors import did_you_mean
+from halengine.spec.study import Label, Treatment
+
+NO_ARM = -1
+
+
+def arm_labels(treatment: Treatment) -> tuple[Label, ...]:
+    """Control first; none for a dose."""
+    if treatment.type == "dose":
+        return ()
+    return (0, 1) if treatment.control is None else (treatment.control, *treatment.treated)
+
+
+def match_arms(cells: Cells, treatment: Treatment) -> Ints:
+    arm = np.full(len(cells.numbers), NO_ARM)
+    for code, label in enumerate(arm_labels(treatment)):
+        arm[cells.equal(label)] = code
+    return arm
+
+
+def read_arms(source: Source, treatment: Treatment) -> Ints:
+    name, cells = treatment.column, source.cells(treatment.column)
+    arm = match_arms(cells, treatment)
+    source.require(name, cells.missing & (arm == NO_ARM))
+    unnamed = (arm == NO_ARM) & ~cells.missing
+    if not unnamed.any():
+        return arm
+    if treatment.control is None:
+        problem = (
+            f"the treatment holds {name_labels(cells, ~cells.missing)}, not 0 and 1, so it has no direction"
+        )
+        remedy = (
+            f'Name the arms, as in treatment = {{ column = "{name}", treated = "...", control = "..." }}, '
+            'or give it type = "dose"'
+        )
+    else:
+        problem = f"the study names no arm for {name_labels(cells, unnamed)}"
+        unseen = [as_text(label) for code, label in enumerate(arm_labels(treatment)) if code not in arm]
+        others = [label for label in cells.labelled()[1] if f"{label!r}" in problem]
+        hints = "".join(f"No row is in the arm {label!r}.{did_you_mean(label, others)} " for label in unseen)
+        remedy = f"{hints}Add the arm to `treated`, map it with `recode`, or leave its rows out with `where`"
+    source.complain(name, unnamed, problem, remedy)
+    return arm
+
+
+def read_chances(source: Source, treatment: Treatment) -> Floats:
+    """The declared chance of each arm, rows by arms."""
+    chances = np.empty((len(source), 1 + len(treatment.probability)))
+    for arm, chance in enumerate(treatment.probability, start=1):
+        chances[:, arm] = source.numbers(chance, required=True) if isinstance(chance, str) else chance
+    chances[:, 0] = 1 - chances[:, 1:].sum(axis=1)
+    for arm, chance in enumerate(treatment.probability, start=1):
+        if isinstance(chance, str):
+            impossible = (chances[:, arm] <= 0) | (chances[:, 0] <= 0)
+            remedy = "Every arm's chance, control included, must lie strictly between 0 and 1"
+            source.complain(chance, impossible, "the probability leaves an arm no chance", remedy)
+    return chances

@@ -37,6 +37,10 @@ class Estimate:
         influence = self.influence @ jacobian.T
         return replace(self, labels=tuple(labels), values=values, influence=influence, floor=floor)
 
+    def without_errors(self) -> Self:
+        """The same values, for an estimator whose error the influence curve does not describe."""
+        return replace(self, floor=np.full((len(self.values),) * 2, np.nan))
+
 
 def contrast(means: Estimate, estimand: str) -> Estimate:
     """Each treated arm against control, which comes first. Anything but a ratio is a difference."""

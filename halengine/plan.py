@@ -54,8 +54,12 @@ def make_plan(study: Study, cohort: Cohort) -> Plan:
 
 
 def schedule(steps: list[Step], cohort: Cohort) -> tuple[Job, ...]:
-    """Jobs for these steps and all that they need, each once."""
+    """Jobs for these steps and all that they need, each once.
+
+    Shallow jobs come first, so a worker that takes them in order only waits for jobs already started.
+    """
     jobs: dict[str, Job] = {}
+    depth: dict[str, int] = {}
 
     def add(step: Step) -> str:
         recipe = type(step).__name__ + step.model_dump_json()
@@ -63,8 +67,9 @@ def schedule(steps: list[Step], cohort: Cohort) -> tuple[Job, ...]:
             needs = {name: add(need) for name, need in step.needs(cohort).items()}
             key = content_key(recipe, step.view(cohort).key, needs)
             jobs[recipe] = Job(step, step.label(cohort), key, needs)
+            depth[key] = 1 + max((depth[need] for need in needs.values()), default=0)
         return jobs[recipe].key
 
     for step in steps:
         add(step)
-    return tuple(jobs.values())
+    return tuple(sorted(jobs.values(), key=lambda job: depth[job.key]))

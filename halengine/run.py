@@ -38,8 +38,9 @@ def analyze(
     cohort = build_cohort(study, data if isinstance(data, Mapping) else {"data": data})
     plan = make_plan(study, cohort)
     opened = _open(store)
-    steps = run_jobs(plan.jobs, cohort, opened, jobs)
-    return Results(opened.read(plan.jobs[-1].key), make_manifest(plan, cohort, steps), plan, opened)
+    with opened.keeping(job.key for job in plan.jobs):
+        steps = run_jobs(plan.jobs, cohort, opened, jobs)
+        return Results(opened.read(plan.jobs[-1].key), make_manifest(plan, cohort, steps), plan, opened)
 
 
 def run_jobs(jobs: Sequence[Job], cohort: Cohort, store: Store, threads: int = 1) -> list[StepRecord]:
@@ -67,9 +68,6 @@ def _thread_pools() -> ThreadpoolController:
 
 def _overlap(jobs: Sequence[Job], cohort: Cohort, store: Store, threads: int) -> list[bool]:
     futures: dict[str, Future[bool]] = {}
-    depth: dict[str, int] = {}
-    for job in jobs:
-        depth[job.key] = 1 + max((depth[key] for key in job.needs.values()), default=0)
 
     def run_when_ready(job: Job) -> bool:
         for key in job.needs.values():
@@ -78,8 +76,7 @@ def _overlap(jobs: Sequence[Job], cohort: Cohort, store: Store, threads: int) ->
 
     pool = ThreadPoolExecutor(threads)
     try:
-        # Shallow jobs go first, so a thread only ever waits for jobs that have already started.
-        for job in sorted(jobs, key=lambda job: depth[job.key]):
+        for job in jobs:
             futures[job.key] = pool.submit(run_when_ready, job)
         return [futures[job.key].result() for job in jobs]
     finally:

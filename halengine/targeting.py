@@ -44,6 +44,8 @@ def _logistic_step(y: Floats, offset: Floats, pull: Floats, covariate: Floats | 
     """Newton's method inside a bracket. The score falls as the step grows, so it cannot be lost."""
     if not pull.any():
         return 0.0
+    if np.ndim(covariate) == 0 and (y.max() == 0 or y.min() == 1):
+        return -np.inf if y.max() == 0 else np.inf
     reach = FARTHEST_SHIFT / float(np.sqrt(np.sum(np.abs(pull) * covariate**2) / np.abs(pull).sum()))
     step, below, above = 0.0, -reach, reach
     for _ in range(200):

@@ -65,8 +65,17 @@ def _resolve(
     analysis = kind.parse(
         inherited | keys | {"estimator": estimator, "estimand": estimand, "learners": learners}
     )
-    refuse(analysis.problems(cohort))
+    refuse([*_unknown_covariates(analysis, study), *analysis.problems(cohort)])
     return analysis
+
+
+def _unknown_covariates(analysis: Estimator, study: Study) -> list[str]:
+    known = [*study.covariates, study.treatment.column]
+    return [
+        f"learners.{role} names {name!r}, which is not in `covariates`.{did_you_mean(name, known) or ' Add it.'}"
+        for role, learner in analysis.learners
+        for name in sorted(learner.covariates.difference(known))
+    ]
 
 
 def _numbered(stem: str) -> Iterable[str]:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
-from halengine.learners.ensemble import ensemble_weights, mean_loss
+from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.fit import fit_learner
+from halengine.learners.losses import mean_loss
 from halengine.learners.problem import Feature, Loss, Problem
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.spec.learners import Learner, SuperLearner

@@ -17,14 +17,16 @@ class Regression(Nuisance):
 
     train_on: Population = "all"
     """Narrows the training rows within `population`."""
+    half: bool = False
+    """Train on the first half of the rows alone."""
 
     def training_rows(self, cohort: Cohort) -> Bools:
-        return cohort.rows_of(self.train_on)
+        return cohort.rows_of(self.train_on) & (in_first_half(cohort) if self.half else True)
 
     def rows_named(self, cohort: Cohort) -> str:
         rows = self.population if self.train_on == "all" else self.train_on
         names = {"primary": " (trial)", "external": " (external)", "all": " (all sources)"}
-        return names[rows] if cohort.layout.trial else ""
+        return (names[rows] if cohort.layout.trial else "") + (", first half" if self.half else "")
 
 
 class ArmRegression(Regression):
@@ -89,6 +91,11 @@ class Propensity(Regression):
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         yield str(self.arm), cohort.design[0]
+
+
+def in_first_half(cohort: Cohort) -> Bools:
+    """Every other fold, so that the halves share the folds' stratification and keep clusters whole."""
+    return cohort.folds[0] % 2 == 0
 
 
 def with_arms(cohort: Cohort, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:

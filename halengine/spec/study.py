@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from halengine.spec.analysis import Learners
 from halengine.spec.base import Settings, listed
+from halengine.spec.simulation import Simulation
 
 Label = bool | int | float | str
 OutcomeType = Literal["continuous", "binary", "time_to_event"]
@@ -141,6 +142,8 @@ class Study(Settings):
     planned_size: Annotated[int, Field(ge=1)] | None = None
     """The number of independent units at which a confidence sequence is tightest."""
     protocol: Protocol = Field(default_factory=Protocol)
+    simulation: Simulation | None = None
+    """Scenarios for the outcome-blind simulation."""
     plan_hash: str | None = None
     """Pins the plan: a study whose settings no longer have this hash is refused."""
 

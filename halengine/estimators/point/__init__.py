@@ -1,3 +1,8 @@
 """Estimators of the effect of a treatment given once, on an outcome measured once."""
 
-POINT_ESTIMATORS = ()
+from halengine.estimators.point.aipw import Aipw
+from halengine.estimators.point.singly_robust import GComputation, Iptw
+from halengine.estimators.point.tmle import CvTmle, SplitTmle, Tmle, TrialOnly
+from halengine.estimators.point.unadjusted import Unadjusted
+
+POINT_ESTIMATORS = (CvTmle, Tmle, SplitTmle, Aipw, Iptw, GComputation, TrialOnly, Unadjusted)

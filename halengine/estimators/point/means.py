@@ -1,0 +1,93 @@
+"""Ways to estimate each arm's mean outcome in a target population, each with its influence curve."""
+
+from typing import Literal
+
+import numpy as np
+
+from halengine.arrays import Floats
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.point.sample import Sample, Target, outcome_limits, seen_under_each_arm
+from halengine.inference import Estimate
+from halengine.targeting import Fluctuation, Submodel
+
+Form = Literal["weighted", "covariate"]
+
+
+def targeted(
+    sample: Sample, target: Target, fluctuation: Fluctuation = "logistic", form: Form = "weighted"
+) -> Floats:
+    """The outcome regression, moved so that each arm's weighted residuals add up to zero."""
+    observed = sample.y[sample.seen.any(axis=1)]
+    low, high = sample.limits if np.isfinite(sample.limits[0]) else (observed.min(), observed.max())
+    submodel = Submodel(fluctuation if high > low else "linear", low, high)
+    reach, moved = target.reach(sample), []
+    for column, arm in enumerate(target.arms):
+        rows = sample.seen[:, arm] & target.rows
+        y, initial, weights = sample.y[rows], sample.expected[:, arm], sample.cohort.weights[rows]
+        if form == "weighted":
+            moved.append(
+                submodel.move(initial, submodel.fit(y, initial[rows], weights * reach[rows, column]))
+            )
+        else:
+            step = submodel.fit(y, initial[rows], weights, reach[rows, column])
+            moved.append(submodel.move(initial, step, reach[:, column]))
+    return np.column_stack(moved)
+
+
+def doubly_robust_means(sample: Sample, target: Target, expected: Floats | None = None) -> Estimate:
+    """The plug-in plus its weighted residuals. For a `targeted` regression, the plug-in alone remains."""
+    initial = sample.expected[:, target.arms]
+    expected = initial if expected is None else expected
+    share = target.share(sample.cohort)[:, None]
+    residuals = target.weights(sample) * (sample.y[:, None] - expected)
+    plug_in, correction = np.mean(share * expected, axis=0), residuals.mean(axis=0)
+    # Rounding must not leave a trace of risk in an arm that has no events.
+    values = plug_in + np.where(np.abs(correction) > 1e-10 * np.abs(sample.y).max(), correction, 0.0)
+    influence = residuals + share * (expected - values)
+    return Estimate(target.labels(sample.cohort), values, influence, _floor(sample, target), sample.limits)
+
+
+def plug_in_means(sample: Sample, target: Target) -> Floats:
+    return target.share(sample.cohort) @ sample.expected[:, target.arms] / len(sample.y)
+
+
+def weighted_means(sample: Sample, target: Target) -> Estimate:
+    """Inverse-probability weighting, with the weights taken as known."""
+    return _hajek(sample.cohort, sample.outcome, target, target.weights(sample))
+
+
+def crude_means(cohort: Cohort, outcome: str, target: Target) -> Estimate:
+    """The means of each arm's observed rows."""
+    return _hajek(cohort, outcome, target, crude_weights(cohort, outcome, target))
+
+
+def crude_weights(cohort: Cohort, outcome: str, target: Target) -> Floats:
+    return seen_under_each_arm(cohort, outcome)[:, target.arms] * (target.rows * cohort.weights)[:, None]
+
+
+def doubly_robust_scores(sample: Sample) -> Floats:
+    """Rows by arms: pseudo-outcomes whose mean given the covariates is the outcome under that arm."""
+    return sample.expected + sample.seen / sample.truncated * (sample.y[:, None] - sample.expected)
+
+
+def _hajek(cohort: Cohort, outcome: str, target: Target, weights: Floats) -> Estimate:
+    y, weights = np.nan_to_num(cohort.y(outcome)), weights / weights.mean(axis=0)
+    values = y @ weights / weights.sum(axis=0)
+    return Estimate(
+        target.labels(cohort), values, weights * (y[:, None] - values), None, outcome_limits(cohort, outcome)
+    )
+
+
+def _floor(sample: Sample, target: Target) -> Floats | None:
+    """The covariance that the fits imply. It holds for independent, equally weighted rows."""
+    cohort = sample.cohort
+    if target.treated is not None or cohort.clusters is not None or np.ptp(cohort.weights) > 0:
+        return None
+    rows = slice(None) if target.rows.all() else target.rows
+    expected, seen = sample.expected[rows], sample.seen[rows]
+    if sample.is_binary:
+        noise = expected * (1 - expected)
+    else:
+        noise = np.sum(seen * (sample.y[rows, None] - expected) ** 2, axis=0) / seen.sum(axis=0)
+    from_residuals = np.diag(np.mean(noise / sample.truncated[rows], axis=0))
+    return (from_residuals + np.cov(expected, rowvar=False, ddof=0)) / len(expected)

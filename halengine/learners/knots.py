@@ -27,3 +27,37 @@ def _quantiles(values: Floats, weights: Floats | None) -> Floats:
     grid = ordered[np.searchsorted(mass, levels * mass[-1] * (1 - 1e-10))]
     grid[-1] = ordered[-1]
     return grid
+
+
+def knot_count(rows: int, order: int, degree: int) -> int:
+    """Knots per covariate by default. They grow with the rows, and steps need more than hinges."""
+    if degree == 1:
+        return min(round(2.5 * rows ** (1 / 2)), 256) if order == 0 else min(round(2 * rows ** (1 / 3)), 64)
+    per_axis = rows ** (1 / 7) * (1.6 if degree == 2 else 3 / degree)
+    return max(round(per_axis * (2 if order == 0 else 1)), 1)
+
+
+def inner_knots(grid: Floats, count: int, rule: str) -> Floats:
+    """At most `count` distinct knots above the least value of an ascending grid of quantiles."""
+    values, ties = np.unique(grid, return_counts=True)
+    if len(values) <= count + 1:
+        return values[1:]
+    # A value shared by many rows, such as a zero cost, needs one knot and not most of them.
+    mass = np.minimum(ties, ties.sum() / (count + 1))
+    for _ in range(3):
+        mass = np.minimum(mass, mass.sum() / (count + 1))
+    levels = np.arange(1, count + 1) / (count + 1)
+    knots = np.unique(values[np.maximum(np.searchsorted(np.cumsum(mass), levels * mass.sum()), 1)])
+    return _centroids(values, ties, knots) if rule == "kmeans" and count else knots
+
+
+def _centroids(values: Floats, mass: Floats, centres: Floats) -> Floats:
+    """Lloyd's algorithm on a line, from the given centres."""
+    for _ in range(100):
+        nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
+        sizes = np.bincount(nearest, mass)
+        moved = np.bincount(nearest, mass * values)[sizes > 0] / sizes[sizes > 0]
+        if np.array_equal(moved, centres):
+            break
+        centres = moved
+    return centres[centres > values[0]]

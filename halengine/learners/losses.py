@@ -24,6 +24,14 @@ def mean_loss(y: Floats, predicted: Floats, weights: Floats | None, loss: Loss) 
     return float(np.average(row_losses(y, predicted, loss), weights=weights))
 
 
+def from_likelihood(risks: Floats, y: Floats, weights: Floats | None, loss: Loss) -> Floats:
+    """The solver's held-out risks as deviances, by taking off the loss of a perfect fit."""
+    if loss == "squared":
+        return risks
+    perfect = -xlogy(y, y) + (y if loss == "poisson" else -xlogy(1 - y, 1 - y))
+    return 2 * (risks - np.average(perfect, weights=weights))
+
+
 def loss_slopes(y: Floats, predicted: Floats, loss: Loss) -> Floats:
     """The derivative of each row's loss in its predicted mean."""
     if loss == "squared":

@@ -1,5 +1,7 @@
 """scikit-learn estimators, cross-fitted."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,27 @@ from sklearn.utils.validation import has_fit_parameter
 from halengine.arrays import Floats, Ints, Tables
 from halengine.errors import InputError, did_you_mean
 from halengine.learners.losses import mean_loss
-from halengine.learners.problem import Problem
+from halengine.learners.problem import Loss, Problem
 from halengine.spec.learners import Sklearn
+
+
+class LearnerFailure(InputError):
+    """An estimator could not be fitted to these rows."""
+
+
+@dataclass(frozen=True)
+class SklearnModel:
+    estimator: Any
+    loss: Loss
+
+    def predict(self, X: Floats, offset: Floats | None = None) -> Floats:
+        """Predicted means, kept within the range that the loss allows."""
+        if offset is not None:
+            raise InputError("Only HAL can take an offset. Remove it.")
+        classifies = is_classifier(self.estimator)
+        means = self.estimator.predict_proba(X)[:, 1] if classifies else np.ravel(self.estimator.predict(X))
+        low, high = {"squared": (None, None), "logistic": (0, 1), "poisson": (0, None)}[self.loss]
+        return np.clip(means.astype(float), low, high)
 
 
 class SklearnFit:
@@ -26,33 +47,27 @@ class SklearnFit:
         self.label = settings.label
         self._problem = problem
         self._template = _seeded(_template(settings, problem), seed)
-        self._models: dict[int, Any] = {}
-        held_out = self.predict(problem.X, problem.folds)
-        self.cv_risk = mean_loss(problem.y, held_out, problem.weights, problem.loss)
+        self._without = {fold: self._fit(fold) for fold in np.unique(problem.folds).tolist()}
+
+    @cached_property
+    def model(self) -> SklearnModel:
+        return self._fit(left_out=-1)
 
     def predict(self, X: Floats, folds: Ints | None = None) -> Floats:
         """Predicted means: from the full-sample fit, or for each row from the fit without its fold."""
         if folds is None:
-            return self._means(-1, X)
+            return self.model.predict(X)
         means = np.empty(len(X))
-        for fold in np.unique(folds):
-            means[folds == fold] = self._means(int(fold), X[folds == fold])
+        for fold in np.unique(folds).tolist():
+            means[folds == fold] = (self._without.get(fold) or self.model).predict(X[folds == fold])
         return means
 
     def tables(self) -> Tables:
-        return {
-            "fits": pd.DataFrame({"learner": [self.label], "cv_risk": [self.cv_risk], "converged": [True]})
-        }
+        problem = self._problem
+        risk = mean_loss(problem.y, self.predict(problem.X, problem.folds), problem.weights, problem.loss)
+        return {"fits": pd.DataFrame({"learner": [self.label], "cv_risk": [risk], "converged": [True]})}
 
-    def _means(self, left_out: int, X: Floats) -> Floats:
-        if left_out not in self._models:
-            self._models[left_out] = self._fit(left_out)
-        model = self._models[left_out]
-        means = model.predict_proba(X)[:, 1] if is_classifier(model) else np.ravel(model.predict(X))
-        low, high = {"squared": (None, None), "logistic": (0, 1), "poisson": (0, None)}[self._problem.loss]
-        return np.clip(means.astype(float), low, high)
-
-    def _fit(self, left_out: int) -> Any:
+    def _fit(self, left_out: int) -> SklearnModel:
         problem = self._problem
         counted = np.ones(len(problem.y), bool) if problem.weights is None else problem.weights > 0
         rows = counted & (problem.folds != left_out)
@@ -63,16 +78,17 @@ class SklearnFit:
         if problem.weights is not None and np.ptp(problem.weights[rows]) > 0:
             extra = self._weight_arguments(model, problem.weights[rows] / problem.weights[rows].mean())
         try:
-            return model.fit(X, y.astype(int) if is_classifier(model) else y, **extra)
+            model.fit(X, y.astype(int) if is_classifier(model) else y, **extra)
         except ValueError as failure:
             # Messages about data may quote it; those about parameters do not.
             about_settings = type(failure).__name__ == "InvalidParameterError"
             cause = (
                 str(failure) if about_settings else f"It raised {type(failure).__name__} on {len(y):,} rows."
             )
-            raise InputError(
+            raise (InputError if about_settings else LearnerFailure)(
                 f"The learner {self.label} could not be fitted. {cause} Change its settings, or use 'hal'."
-            ) from failure
+            ) from None
+        return SklearnModel(model, problem.loss)
 
     def _weight_arguments(self, model: Any, weights: Floats) -> dict[str, Floats]:
         prefix = ""

@@ -64,6 +64,8 @@ class Hal(_Learner):
     """Covariates in which the fit never falls (1) or never rises (-1)."""
     unpenalized: tuple[str, ...] = ()
     """Covariates whose linear terms carry no penalty."""
+    adaptive: Literal["auto", True, False] = "auto"
+    """Refit with a penalty learnt for each set of covariates. By default, if the order is left "auto"."""
     relaxed: bool = False
     """Refit the selected terms without a penalty."""
     alphas: tuple[PositiveFloat, ...] | None = Field(default=None, min_length=1)
@@ -110,9 +112,19 @@ class Hal(_Learner):
             raise ValueError("alphas and variation_norm each fix the penalty. Give only one")
         if self.knot_rule == "all" and self.knots != "auto":
             raise ValueError("knot_rule 'all' puts a knot at every value. Remove knots, or change the rule")
+        if self.adaptive is True and not self._can_adapt:
+            raise ValueError("adaptive cannot go with alphas, variation_norm or knot_rule 'all'. Remove one")
         if both := sorted(set(self.monotone) & set(self.unpenalized)):
             raise ValueError(f"{both[0]!r} cannot be both monotone and unpenalized. Remove it from one")
         return self
+
+    @property
+    def _can_adapt(self) -> bool:
+        return self.alphas is None and self.variation_norm is None and self.knot_rule != "all"
+
+    @property
+    def adapts(self) -> bool:
+        return self.order == "auto" and self._can_adapt if self.adaptive == "auto" else self.adaptive
 
     @property
     def covariates(self) -> frozenset[str]:

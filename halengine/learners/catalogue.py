@@ -1,0 +1,151 @@
+"""The blocks of terms that a fit may use, given its settings."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from halengine.arrays import Floats
+from halengine.errors import InputError
+from halengine.hal import LINEAR, Basis, Block, check_size
+from halengine.learners.knots import inner_knots, knot_count
+from halengine.learners.scaling import Axis
+from halengine.spec.learners import Hal
+
+MAX_SUBSETS = 200_000
+
+
+class Key(NamedTuple):
+    """Names a block: every product of one spline from each of these axes."""
+
+    axes: tuple[int, ...]
+    order: int
+
+
+class Catalogue:
+    """Makes blocks on demand. With `centred`, splines face away from each covariate's median."""
+
+    def __init__(self, settings: Hal, axes: Sequence[Axis], scaled: Floats, centred: bool) -> None:
+        self.settings, self.axes, self._scaled, self._centred = settings, axes, scaled, centred
+        self._knots: dict[tuple[int, int, int, bool], Floats] = {}
+        self._blocks: dict[Key, Block] = {}
+
+    def allows(self, subset: tuple[int, ...]) -> bool:
+        """Whether these axes may share a term."""
+        if len(subset) == 1:
+            return True
+        if self.settings.max_degree != "auto" and len(subset) > self.settings.max_degree:
+            return False
+        # Two levels of one category are never both 1.
+        if len({self.axes[a].feature.covariate for a in subset}) < len(subset):
+            return False
+        return any(group.issuperset(subset) for group in self.groups)
+
+    @cached_property
+    def groups(self) -> list[frozenset[int]]:
+        """Sets of axes that may interact. What the study itself adds, such as treatment, is in each."""
+        features = {a: axis.feature for a, axis in enumerate(self.axes) if axis.feature.splines}
+        if self.settings.interactions is None:
+            return [frozenset(features)]
+        own = {a for a, feature in features.items() if feature.unpenalized}
+        own -= {a for a in own if features[a].covariate in self.settings.unpenalized}
+        return [
+            frozenset(own | {a for a, feature in features.items() if feature.covariate in names})
+            for names in self.settings.interactions
+        ]
+
+    def count(self, degree: int) -> int:
+        """An upper bound on the number of subsets of this size, found without listing them."""
+        return len(self.axes) if degree == 1 else sum(comb(len(group), degree) for group in self.groups)
+
+    def subsets(self, degree: int) -> Iterator[tuple[int, ...]]:
+        if degree == 1:
+            return ((a,) for a in range(len(self.axes)))
+        listed = (subset for group in self.groups for subset in combinations(sorted(group), degree))
+        return filter(self.allows, dict.fromkeys(listed))
+
+    def unpenalized_pairs(self) -> list[tuple[int, ...]]:
+        """Every allowed pair with an unpenalised feature in it: treatment by each covariate, in a study."""
+        special = [a for a, axis in enumerate(self.axes) if axis.feature.unpenalized]
+        pairs = {(min(a, b), max(a, b)) for a in special for b in range(len(self.axes))}
+        return [pair for pair in sorted(pairs) if self.allows(pair)]
+
+    def complete(self, order: int, degree: int, folds: int) -> list[Key]:
+        """Every block up to `degree`. Refuses, before any is made, a basis that is too large."""
+        degrees = range(1, min(degree, len(self.axes)) + 1)
+        if (subsets := sum(map(self.count, degrees))) > MAX_SUBSETS:
+            raise InputError(
+                f"max_degree {degree} gives {subsets:,} sets of covariates and the limit is {MAX_SUBSETS:,}."
+                " Lower max_degree, leave it 'auto', or list the covariates that may interact in interactions."
+            )
+        keys = [Key(subset, order) for size in degrees for subset in self.subsets(size)]
+        if self.settings.knot_rule == "all":
+            sizes = [len(self._values(a)) for a in range(len(self.axes))]
+            rows = len(self._scaled)
+            check_size(
+                rows, sum(min(rows, np.prod([float(sizes[a]) for a in key.axes])) for key in keys), folds
+            )
+        return keys
+
+    def basis(self, keys: Iterable[Key]) -> Basis:
+        rising = [a for a, axis in enumerate(self.axes) if axis.monotone]
+        return Basis(
+            [self._block(key) for key in keys], order=keys[0].order if keys else 1, increasing=rising
+        )
+
+    def _block(self, key: Key) -> Block:
+        if key not in self._blocks:
+            if self.settings.knot_rule == "all" and len(key.axes) > 1:
+                self._blocks[key] = Block(key.axes, self._points(key), crossed=False)
+            else:
+                # A monotone term must not change sign with the other covariates in it.
+                centred = self._centred and not any(self.axes[a].monotone for a in key.axes)
+                knots = tuple(self._axis_knots(a, key.order, len(key.axes), centred) for a in key.axes)
+                centres = tuple(self.axes[a].median for a in key.axes) if centred else None
+                self._blocks[key] = Block(key.axes, knots)
+        return self._blocks[key]
+
+    def _axis_knots(self, a: int, order: int, degree: int, centred: bool) -> Floats:
+        if (a, order, degree, centred) not in self._knots:
+            axis = self.axes[a]
+            if axis.binary or not axis.feature.splines:
+                knots = np.array([LINEAR])
+            elif order == 0:
+                knots = self._inner(a, order, degree)
+            else:
+                inner = self._inner(a, order, degree)
+                first = [LINEAR, 0.0] if order == 2 else [LINEAR if centred else 0.0]
+                knots = np.concatenate([first, inner[inner < 1]])
+            self._knots[a, order, degree, centred] = knots
+        return self._knots[a, order, degree, centred]
+
+    def _inner(self, a: int, order: int, degree: int) -> Floats:
+        asked = self.axes[a].feature.knots if degree == 1 else None
+        if self.settings.knot_rule == "all":
+            return self._values(a)[1:]
+        if asked is None and self.settings.knots != "auto":
+            asked = self.settings.knots[min(degree, len(self.settings.knots)) - 1]
+        count = knot_count(len(self._scaled), order, degree) if asked is None else asked
+        grid = self.axes[a].grid
+        if order > 0:
+            # One knot is the least value, and one at the greatest would give an empty term.
+            grid, count = grid[grid < 1], count - 1
+        return inner_knots(grid, count, self.settings.knot_rule)
+
+    def _values(self, a: int) -> Floats:
+        return np.unique(self._scaled[:, a])
+
+    def _points(self, key: Key) -> tuple[Floats, ...]:
+        """A knot at every observed point, less those whose terms are empty or of a lower degree."""
+        binary = np.array([self.axes[a].binary for a in key.axes])
+        points = self._scaled[:, key.axes]
+        useful = points > 0 if key.order == 0 else (points < 1) | binary
+        polynomial = np.repeat([[0.0], [LINEAR]][: key.order], len(key.axes), axis=-1).reshape(
+            -1, len(key.axes)
+        )
+        points = np.vstack([polynomial, points[useful.all(axis=1)]])
+        points[:, binary] = LINEAR
+        return tuple(np.unique(points, axis=0).T.copy())

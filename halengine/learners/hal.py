@@ -1,0 +1,203 @@
+"""HAL, cross-fitted, with whatever its settings leave open chosen from the data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Floats, Ints, Tables
+from halengine.errors import InputError
+from halengine.hal import LOSSES, Solution
+from halengine.learners.adaptive import fit_adaptive
+from halengine.learners.catalogue import Catalogue
+from halengine.learners.losses import from_likelihood
+from halengine.learners.model import HalModel
+from halengine.learners.problem import Feature, Problem
+from halengine.learners.reading import importance_table, terms_table
+from halengine.learners.scaling import Scaling, learn_scaling
+from halengine.learners.textbook import fit_textbook
+from halengine.learners.training import Lasso, Rows, run_lasso
+from halengine.spec.learners import Hal
+
+_TERMS_SHOWN = 100
+_READING_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class HalFit:
+    """The fits at one penalty, to every training fold and to the full sample."""
+
+    settings: Hal
+    features: tuple[Feature, ...]
+    model: HalModel
+    _rows: Rows
+    _lasso: Lasso
+    _relaxed: bool = False
+
+    def predict(self, X: Floats, folds: Ints | None = None, offset: Floats | None = None) -> Floats:
+        """Predicted means: from the full-sample fit, or for each row from the fit without its fold."""
+        return self.model.predict(X, folds, offset)
+
+    def link(self, X: Floats, folds: Ints | None = None) -> Floats:
+        """The linear predictor, less any offset."""
+        return self.model.link(X, folds)
+
+    def design(self, X: Floats) -> Floats:
+        """The full-sample fit's columns: a constant, the unpenalised features, then the selected terms."""
+        return self.model.design(X)
+
+    @property
+    def coefficients(self) -> Floats:
+        """One for each column of `design`."""
+        return self.model.coefficients
+
+    @property
+    def alpha(self) -> float:
+        return float(self.model.solution.alpha)
+
+    @property
+    def variation_norm(self) -> float:
+        return float(self.model.solution.norm)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.model.solution.converged)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether held-out loss was still falling at the smallest penalty that was tried."""
+        return bool(self._lasso.curve.exhausted)
+
+    @property
+    def order(self) -> int:
+        """The highest order among the selected terms."""
+        orders = np.array([self.model.solution.terms.order])
+        return (
+            int(orders.max()) if len(orders) else 1 if self.settings.order == "auto" else self.settings.order
+        )
+
+    @property
+    def degree(self) -> int:
+        """The most covariates in one selected term."""
+        return int((self.model.solution.full().terms.columns >= 0).sum(axis=1).max(initial=1))
+
+    @cached_property
+    def cv_risk(self) -> float:
+        """The held-out mean squared error or mean deviance."""
+        rows = self._rows
+        losses = LOSSES[rows.loss].value(rows.y, rows.link(self.model.solution, rows.folds))
+        return float(
+            from_likelihood(np.average(losses, weights=rows.weights), rows.y, rows.weights, rows.loss)
+        )
+
+    def at(self, alpha: float) -> Self:
+        """The lasso at another penalty. The path is extended as far as needed."""
+        return self._with(self._lasso.path.solution(alpha), relaxed=False)
+
+    def relaxed(self) -> Self:
+        """Every fit again, on the terms it selected, with no penalty."""
+        return (
+            self if self._relaxed else self._with(self._lasso.path.relax(self.model.solution), relaxed=True)
+        )
+
+    def tables(self, exact: bool = False) -> Tables:
+        """`fits`, `terms`, `cv_curve` and `importance`.
+
+        Unless `exact`, only the largest terms are listed, and knots are rounded: each is someone's value.
+        """
+        rows, curve, full = self._rows, self._lasso.curve, self.model.full()
+        summary = {
+            "learner": self.settings.label,
+            "order": self.order,
+            "max_degree": self.degree,
+            "basis_size": int(self._lasso.basis.size),
+            "terms": len(full.solution.terms),
+            "alpha": self.alpha,
+            "variation_norm": self.variation_norm,
+            "cv_risk": self.cv_risk,
+            "converged": self.converged,
+        }
+        sample = rows.sample(_READING_ROWS)
+        risks = from_likelihood(curve.risks, rows.y, rows.weights, rows.loss)
+        return {
+            "fits": pd.DataFrame([summary]),
+            "terms": terms_table(full, sample, *((None, 7) if exact else (_TERMS_SHOWN, 3))),
+            "cv_curve": pd.DataFrame({"alpha": curve.alphas, "cv_risk": risks}),
+            "importance": importance_table(full, sample, self.features),
+        }
+
+    def _with(self, solution: Solution, relaxed: bool) -> Self:
+        return replace(self, model=replace(self.model, solution=solution), _relaxed=relaxed)
+
+
+def fit_hal(settings: Hal, problem: Problem, n_jobs: int = 1) -> HalFit:
+    """Cross-fit HAL on the problem's folds, which also choose the penalty."""
+    features = _with_roles(settings, problem.features)
+    problem = _counted(problem)
+    scaling = learn_scaling(problem, features, settings.monotone)
+    rows, lanes = _prepare(problem, scaling, n_jobs)
+    catalogue = Catalogue(settings, scaling.splines, rows.scaled, centred=False)
+    if not scaling.splines or (np.ptp(rows.y) == 0 and rows.offset is None):
+        lasso = run_lasso(rows, catalogue.basis([]))
+    else:
+        lasso = fit_textbook(catalogue, rows)
+    solution = lasso.solution
+    if settings.variation_norm is not None:
+        solution = lasso.path.solution_at_norm(settings.variation_norm)
+    fit = HalFit(settings, features, HalModel(scaling, solution, problem.loss, lanes), rows, lasso)
+    if not settings.relaxed:
+        return fit
+    return fit.relaxed() if settings.variation_norm is not None else _best_relaxed(fit, lasso)
+
+
+def _best_relaxed(fit: HalFit, lasso: Lasso) -> HalFit:
+    """Without shrinkage fewer terms do best, so the search runs up from the lasso's own penalty."""
+    alphas = lasso.curve.alphas[: lasso.curve.best + 1]
+    return min((fit.at(alpha).relaxed() for alpha in alphas), key=lambda relaxed: relaxed.cv_risk)
+
+
+def _with_roles(settings: Hal, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
+    for feature in features:
+        if feature.covariate in settings.monotone and feature.level is not None:
+            raise InputError(
+                f"monotone names {feature.covariate!r}, which is categorical. Code its levels as numbers, in order."
+            )
+    # The constraint on a term's sign cannot bind a term that is left free.
+    constrained = settings.monotone.keys()
+    return tuple(
+        replace(feature, unpenalized=False, splines=True)
+        if feature.covariate in constrained
+        else replace(feature, unpenalized=feature.unpenalized or feature.covariate in settings.unpenalized)
+        for feature in features
+    )
+
+
+def _counted(problem: Problem) -> Problem:
+    """The problem without its rows of no weight."""
+    if problem.weights is None or (kept := problem.weights > 0).all():
+        return problem
+    return replace(
+        problem,
+        X=problem.X[kept],
+        y=problem.y[kept],
+        folds=problem.folds[kept],
+        weights=problem.weights[kept],
+        offset=None if problem.offset is None else problem.offset[kept],
+    )
+
+
+def _prepare(problem: Problem, scaling: Scaling, n_jobs: int) -> tuple[Rows, Ints]:
+    """The solver's rows, and the lane that serves each fold."""
+    filled = np.append(np.bincount(problem.folds) > 0, False)
+    if filled.sum() < 2:
+        raise InputError(
+            f"Too few rows to cross-validate ({len(problem.y)} samples, all in one fold). Give more rows or groups."
+        )
+    lanes = np.where(filled, np.cumsum(filled) - 1, filled.sum())
+    scaled, linear = scaling.transform(problem.X)
+    folds = lanes[problem.folds]
+    return Rows(
+        scaled, linear, problem.y, problem.loss, folds, problem.weights, problem.offset, n_jobs
+    ), lanes

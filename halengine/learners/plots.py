@@ -1,0 +1,80 @@
+"""Pictures of a fitted HAL."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from halengine.arrays import Floats
+from halengine.errors import did_you_mean, refuse
+from halengine.learners.encoding import Encoding
+from halengine.learners.model import HalModel
+
+_AVERAGED_ROWS = 500
+_POINTS = 100
+# Names and levels are the user's text, in which a dollar sign does not open a formula.
+_PLAIN_TEXT = {"text.parse_math": False}
+
+
+def plot_cv(curve: pd.DataFrame, chosen: Floats, ax: Axes | None) -> Axes:
+    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    classes = curve.groupby("class", sort=False) if "class" in curve else [(None, curve)]
+    for (label, part), alpha in zip(classes, chosen, strict=True):
+        (line,) = ax.plot(part["alpha"], part["cv_risk"], marker=".", label=label)
+        ax.axvline(alpha, color=line.get_color(), linestyle=":")
+    ax.set(xscale="log", xlabel="Penalty (alpha)", ylabel="Held-out loss")
+    ax.xaxis.set_inverted(True)
+    if len(chosen) > 1:
+        with plt.rc_context(_PLAIN_TEXT):
+            ax.legend()
+    return ax
+
+
+def plot_effects(
+    models: Mapping[Any, HalModel], encoding: Encoding, X: Floats, names: Sequence[str]
+) -> Figure:
+    """Partial dependence: the mean prediction when one covariate is set to each value for every row."""
+    levels = {str(name): found for name, found in encoding.levels.items()}
+    refuse(
+        [f"{name!r} is not a covariate.{did_you_mean(name, levels)}" for name in names if name not in levels]
+    )
+    sample = X[np.random.default_rng(0).permutation(len(X))[:_AVERAGED_ROWS]]
+    across = max(min(len(names), 3), 1)
+    down = max(-(-len(names) // across), 1)
+    with plt.rc_context(_PLAIN_TEXT):
+        figure = plt.figure(figsize=(3.2 * across, 2.6 * down), layout="constrained")
+        for place, name in enumerate(names):
+            ax = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
+            columns = [j for j, feature in enumerate(encoding.features) if feature.covariate == name]
+            ticks, settings = _settings(X[:, columns], levels[name])
+            for label, model in models.items():
+                means = _partial_means(list(models.values()), model, sample, columns, settings)
+                ax.plot(ticks, means, "o" if levels[name] or len(ticks) <= 2 else "-", label=label)
+            ax.set_xlabel(name)
+        figure.supylabel("Mean prediction")
+        if len(models) > 1:
+            figure.axes[0].legend()
+    return figure
+
+
+def _settings(columns: Floats, levels: tuple[Any, ...] | None) -> tuple[Any, Floats]:
+    """The values to draw, and for each the values of the covariate's columns."""
+    if levels is not None:
+        return [str(level) for level in levels], np.eye(len(levels))[:, len(levels) - columns.shape[1] :]
+    values = np.unique(np.quantile(columns, np.linspace(0.005, 0.995, _POINTS), method="inverted_cdf"))
+    return values, values[:, None]
+
+
+def _partial_means(
+    models: list[HalModel], model: HalModel, sample: Floats, columns: list[int], settings: Floats
+) -> Floats:
+    rows = np.tile(sample, (len(settings), 1))
+    rows[:, columns] = np.repeat(settings, len(sample), axis=0)
+    means = model.predict(rows)
+    if len(models) > 1:
+        means /= sum(other.predict(rows) for other in models)
+    return means.reshape(len(settings), -1).mean(axis=1)

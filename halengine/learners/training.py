@@ -1,0 +1,91 @@
+"""A problem's rows as the solver takes them, and one cross-validated lasso on them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from halengine.arrays import Floats, Ints
+from halengine.hal import Basis, Curve, Path, Solution
+from halengine.learners.problem import Loss
+
+# Settings are chosen on a sample of this many rows; the final fit uses all.
+PILOT_ROWS = 40_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    scaled: Floats
+    linear: Floats
+    y: Floats
+    loss: Loss
+    folds: Ints
+    """Numbered from 0 with none empty. Lane v leaves out fold v, and the last lane nothing."""
+    weights: Floats | None
+    offset: Floats | None
+    n_jobs: int
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def lanes(self) -> int:
+        return int(self.folds.max()) + 2
+
+    def sample(self, size: int) -> Self:
+        """About `size` rows, weighted to stand for all. Rare outcomes and heavy rows are favoured."""
+        if len(self) <= 1.5 * size:
+            return self
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        chances = weights / weights.sum()
+        if self.loss != "squared":
+            telling = weights * np.abs(self.y - chances @ self.y)
+            chances = (chances + telling / telling.sum()) / 2 if telling.any() else chances
+        chances = np.minimum(size * chances, 1)
+        taken = np.random.default_rng(0).random(len(self)) < chances
+        taken[np.unique(self.folds, return_index=True)[1]] = True
+        chances[np.unique(self.folds, return_index=True)[1]] = 1
+        return replace(
+            self,
+            scaled=self.scaled[taken],
+            linear=self.linear[taken],
+            y=self.y[taken],
+            folds=self.folds[taken],
+            weights=weights[taken] / chances[taken],
+            offset=None if self.offset is None else self.offset[taken],
+        )
+
+    def link(self, solution: Solution, lanes: Ints | int) -> Floats:
+        link = solution.predict(self.scaled, self.linear, lanes)
+        return link if self.offset is None else link + self.offset
+
+
+@dataclass(frozen=True)
+class Lasso:
+    """A path of penalties on one basis, with the held-out loss along it."""
+
+    basis: Basis
+    path: Path
+    curve: Curve
+
+    @cached_property
+    def solution(self) -> Solution:
+        return self.path.solution(self.curve.alpha)
+
+
+def run_lasso(
+    rows: Rows, basis: Basis, penalties: Floats | None = None, alphas: Floats | None = None
+) -> Lasso:
+    path = Path(
+        basis,
+        rows.scaled,
+        rows.y,
+        loss=rows.loss,
+        folds=rows.folds,
+        weights=rows.weights,
+        offset=rows.offset,
+        unpenalised=rows.linear,
+        n_jobs=rows.n_jobs,
+    )
+    return Lasso(basis, path, path.cross_validate(alphas))

@@ -1,0 +1,160 @@
+"""Risk and restricted mean survival time by arm: targeted, and by Kaplan-Meier."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from halengine.arrays import Floats
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.point.overlap import (
+    balance_findings,
+    overlap_findings,
+    propensity_histogram,
+    weight_tables,
+)
+from halengine.estimators.point.sample import Sample, default_bound, targets
+from halengine.estimators.survival.curve import curve_table, curve_times
+from halengine.estimators.survival.follow_up import (
+    censoring_findings,
+    follow_up_findings,
+    follow_up_table,
+    horizon_problems,
+)
+from halengine.estimators.survival.targeting import ArmSurvival, Hazards
+from halengine.findings import Finding, warning
+from halengine.inference import Estimate
+from halengine.nuisance.hazard import FollowUp, hazard_needs
+from halengine.nuisance.regressions import propensity_needs, read_propensity
+from halengine.spec.base import listed
+from halengine.steps import Inputs, Step
+
+MOST_CURVE_TIMES = 500
+
+
+@dataclass(frozen=True)
+class Survival:
+    """What targeting every arm gives."""
+
+    means: Estimate
+    """Each arm's risk at the horizon, or its restricted mean."""
+    curves: pd.DataFrame
+    findings: list[Finding]
+
+
+class SurvivalComparison(Estimator):
+    """Compares the arms at the outcome's horizon, and gives each arm's survival curve."""
+
+    outcome_types = ("time_to_event",)
+
+    estimand: Literal["ate", "risk_ratio", "odds_ratio", "arm_means", "rmst"]
+    interval: Literal["wald", "sequential"] = "wald"
+    at: Annotated[
+        tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(listed), Field(max_length=MOST_CURVE_TIMES)
+    ] = ()
+    """The times at which the curves are given, besides the horizon."""
+
+    @abstractmethod
+    def target_arm(self, hazards: Hazards, inputs: Inputs, arm: int, times: Floats) -> ArmSurvival: ...
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        horizon = FollowUp.of(cohort, self.outcome).horizon
+        if max(self.at, default=0) > horizon:
+            return [f"`at` holds {max(self.at):g}, past the horizon of {horizon:g}. Give earlier times."]
+        return horizon_problems(self.view(cohort), self.outcome)
+
+    def survival(self, cohort: Cohort, inputs: Inputs) -> Survival:
+        hazards, follow_up = Hazards.read(cohort, self.outcome, inputs), FollowUp.of(cohort, self.outcome)
+        times, inference = curve_times(follow_up, self.at), self.inference(cohort)
+        values, influence, curves, findings = [], [], [], []
+        for arm in range(len(cohort.layout.arms)):
+            targeted = self.target_arm(hazards, inputs, arm, times)
+            fitted, residual = targeted.summary(self.estimand)
+            values.append(np.mean(cohort.weights * fitted))
+            influence.append(cohort.weights * (fitted - values[-1] + residual))
+            curves.append(curve_table(cohort, self.outcome, arm, times, targeted, inference))
+            findings += censoring_findings(cohort, arm, targeted.watched)
+        limits = (0.0, follow_up.horizon if self.estimand == "rmst" else 1.0)
+        means = Estimate(cohort.layout.arms, np.array(values), np.column_stack(influence), None, limits)
+        return Survival(means, pd.concat(curves, ignore_index=True), findings)
+
+    def arm_means(self, cohort: Cohort, inputs: Inputs) -> tuple[Estimate, list[Finding]]:
+        survival = self.survival(cohort, inputs)
+        return survival.means, survival.findings
+
+    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
+        survival, follow_up = self.survival(cohort, inputs), follow_up_table(cohort, self.outcome)
+        tables = self.compare_arms(cohort, survival.means)
+        findings = [*survival.findings, *follow_up_findings(cohort, follow_up)]
+        undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
+        if undefined.any():
+            tables["estimates"]["supported"] = ~undefined
+            message = (
+                "An arm has no events, or nothing but events, so this ratio is undefined. Ask for 'ate'."
+            )
+            findings.append(warning("undefined_ratio", message))
+        return Answer({**tables, "curves": survival.curves, "follow_up": follow_up}, findings)
+
+
+class SurvivalTmle(SurvivalComparison):
+    """Targets cross-fitted hazards (Moore and van der Laan 2009), allowing for confounding and censoring."""
+
+    estimator: Literal["cv_tmle", "trial_only"]
+    truncation: Annotated[float, Field(gt=0, lt=0.5)] | None = None
+    """The least chance that is inverted into a weight. By default it falls as the study grows."""
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        if self.estimator == "trial_only" and cohort.layout.trial is None:
+            return ["'trial_only' needs the study's `trial` key. Name the trial, or use 'cv_tmle'."]
+        return super().problems(cohort)
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return {
+            **hazard_needs(cohort, self.outcome, self.learners, self.seed),
+            **propensity_needs(cohort, self.learners.propensity, self.seed),
+        }
+
+    def companions(self, cohort: Cohort) -> Sequence[dict[str, Any]]:
+        return [{"estimator": "unadjusted"} | ({"at": self.at} if self.at else {})]
+
+    def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
+        """The propensity alone, in the form in which overlap is judged."""
+        propensity = read_propensity(cohort, inputs)
+        ones = np.ones_like(propensity)
+        return Sample(cohort, self.outcome, ones, propensity, ones, self.truncation or default_bound(cohort))
+
+    def target_arm(self, hazards: Hazards, inputs: Inputs, arm: int, times: Floats) -> ArmSurvival:
+        sample = self.sample(hazards.cohort, inputs)
+        # A known propensity is never truncated.
+        return hazards.target(
+            arm, times, sample.propensity[:, arm], min(sample.bound, sample.truncated.min())
+        )
+
+    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
+        answer, sample = super().answer(cohort, inputs), self.sample(cohort, inputs)
+        (everyone,) = targets(cohort, "ate")
+        answer.tables |= {
+            **weight_tables(sample, everyone),
+            "overlap": propensity_histogram(cohort, sample.propensity),
+        }
+        answer.findings += [*overlap_findings(sample, everyone), *balance_findings(answer.tables["balance"])]
+        return answer
+
+
+class KaplanMeier(SurvivalComparison):
+    """The same pass with no covariates: the product-limit curve, and Greenwood's variance."""
+
+    estimator: Literal["unadjusted"]
+
+    def target_arm(self, hazards: Hazards, inputs: Inputs, arm: int, times: Floats) -> ArmSurvival:
+        cohort = hazards.cohort
+        share = np.mean(cohort.weights * (cohort.arm == arm))
+        return hazards.target(arm, times, np.full(len(cohort), share), 0.0)
+
+    def population(self, cohort: Cohort) -> str:
+        return "each arm's own patients"

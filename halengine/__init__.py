@@ -12,6 +12,10 @@ _HOMES = {
     "Results": "halengine.results",
     "HALRegressor": "halengine.learners.estimators",
     "HALClassifier": "halengine.learners.estimators",
+    "HALHazard": "halengine.learners.conditional",
+    "HALDensity": "halengine.learners.conditional",
+    "SuperLearnerRegressor": "halengine.learners.super_learner",
+    "SuperLearnerClassifier": "halengine.learners.super_learner",
 }
 
 __all__ = ["InputError", "__version__", *_HOMES]

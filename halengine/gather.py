@@ -29,7 +29,7 @@ class Gather(Step):
         return "report"
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        fits = {fit.model_dump_json(): fit for step in self.analyses for fit in _fits_behind(step, cohort)}
+        fits = {fit.recipe(): fit for step in self.analyses for fit in _fits_behind(step, cohort)}
         return {
             "baseline": Baseline(),
             **{f"analysis.{index}": analysis for index, analysis in enumerate(self.analyses)},

@@ -62,7 +62,7 @@ def schedule(steps: list[Step], cohort: Cohort) -> tuple[Job, ...]:
     depth: dict[str, int] = {}
 
     def add(step: Step) -> str:
-        recipe = type(step).__name__ + step.model_dump_json()
+        recipe = step.recipe()
         if recipe not in jobs:
             needs = {name: add(need) for name, need in step.needs(cohort).items()}
             key = content_key(recipe, step.view(cohort).key, needs)

@@ -24,6 +24,10 @@ class Step(Settings):
     def label(self, cohort: Cohort) -> str:
         """A short name, for progress, Prefect and the report."""
 
+    def recipe(self) -> str:
+        """Equal for equal steps, and for no others."""
+        return type(self).__name__ + self.model_dump_json()
+
     def view(self, cohort: Cohort) -> Cohort:
         """All that `compute` may read. The less it takes, the more often a stored result serves."""
         return cohort

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 import pandas as pd
 
@@ -43,7 +43,12 @@ class Estimator(Analysis, Step):
     @classmethod
     def suits(cls, keys: dict[str, Any]) -> bool:
         """Whether this class, of several with one `estimator` name, is the one that `keys` ask for."""
-        return True
+        return keys.get("interval", "wald") in cls.choices("interval")
+
+    @classmethod
+    def choices(cls, key: str) -> tuple[str, ...]:
+        """The values that this class accepts for `estimator`, `estimand` or `interval`."""
+        return get_args(cls.model_fields[key].annotation) or (cls.model_fields[key].default,)
 
     def label(self, cohort: Cohort) -> str:
         return f"target {self.name}"
@@ -143,7 +148,10 @@ def negative_control_findings(cohort: Cohort, outcome: str, estimates: pd.DataFr
 def _sampling_findings(analysis: Estimator, cohort: Cohort) -> list[Finding]:
     units, findings = analysis.inference(cohort).units, []
     if cohort.clusters is not None and units < FEWEST_CLUSTERS:
-        message = f"There are only {units} clusters; with fewer than {FEWEST_CLUSTERS}, intervals may be too narrow."
+        message = (
+            f"There are only {units} clusters; with fewer than {FEWEST_CLUSTERS}, "
+            "intervals may be too narrow."
+        )
         findings.append(warning("few_clusters", message))
     if analysis.interval == "sequential" and units < FEWEST_FOR_SEQUENCE:
         message = f"A confidence sequence needs {FEWEST_FOR_SEQUENCE} independent units; there are {units}."

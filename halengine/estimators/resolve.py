@@ -1,7 +1,7 @@
 """From the analyses as written to estimators with every default settled."""
 
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError, did_you_mean, refuse
@@ -28,11 +28,6 @@ def resolve_analyses(study: Study, cohort: Cohort) -> tuple[Estimator, ...]:
     for keys in [*_companions(declared, cohort), *_negative_controls(study, declared)]:
         analyses.append(_resolve(keys, study, cohort, analyses, set()))
     return tuple(analyses)
-
-
-def choices(estimator: type[Estimator], key: str) -> tuple[str, ...]:
-    """The values that an estimator accepts for `estimator`, `estimand` or `interval`."""
-    return get_args(estimator.model_fields[key].annotation) or (estimator.model_fields[key].default,)
 
 
 def _given_names(study: Study) -> set[str]:
@@ -72,7 +67,8 @@ def _resolve(
 def _unknown_covariates(analysis: Estimator, study: Study) -> list[str]:
     known = [*study.covariates, study.treatment.column]
     return [
-        f"learners.{role} names {name!r}, which is not in `covariates`.{did_you_mean(name, known) or ' Add it.'}"
+        f"learners.{role} names {name!r}, "
+        f"which is not in `covariates`.{did_you_mean(name, known) or ' Add it.'}"
         for role, learner in analysis.learners
         for name in sorted(learner.covariates.difference(known))
     ]
@@ -99,7 +95,7 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> tuple[type[Es
     setting = f"a {str(outcome_type).replace('_', '-')} outcome" + (
         " and a dose" if not cohort.layout.arms else ""
     )
-    offered = [kind for kind in able if estimand in choices(kind, "estimand")]
+    offered = [kind for kind in able if estimand in kind.choices("estimand")]
     if not offered:
         remedy = (
             f"Choose from {', '.join(_all_choices(able, 'estimand'))}." if able else "Compare arms instead."
@@ -108,17 +104,18 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> tuple[type[Es
     names = _all_choices(offered, "estimator")
     if estimator is None:
         estimator = "fusion" if study.trial and "fusion" in names else names[0]
-    named = [kind for kind in offered if estimator in choices(kind, "estimator")]
+    named = [kind for kind in offered if estimator in kind.choices("estimator")]
     if not named:
         raise InputError(
-            f"The estimator {estimator!r} does not give {estimand!r} for {setting}. Choose from {', '.join(names)}."
+            f"The estimator {estimator!r} does not give {estimand!r} for {setting}. "
+            f"Choose from {', '.join(names)}."
         )
     # One name may cover several classes, told apart by a further key such as `borrowing`.
     return next((kind for kind in named if kind.suits(keys)), named[0]), estimator, estimand
 
 
 def _all_choices(kinds: Iterable[type[Estimator]], key: str) -> list[str]:
-    return list(dict.fromkeys(choice for kind in kinds for choice in choices(kind, key)))
+    return list(dict.fromkeys(choice for kind in kinds for choice in kind.choices(key)))
 
 
 def _companions(declared: list[Estimator], cohort: Cohort) -> list[dict[str, Any]]:

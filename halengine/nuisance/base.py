@@ -9,12 +9,15 @@ import pandas as pd
 
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
+from halengine.errors import InputError, refuse
+from halengine.findings import findings_table, warning
 from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.fit import fit_learner
+from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
 from halengine.learners.problem import Feature, Loss, Problem
 from halengine.nuisance.knots import Knots, read_grid
-from halengine.spec.learners import Learner, SuperLearner
+from halengine.spec.learners import Hal, Learner, SuperLearner
 from halengine.steps import Inputs, Step
 
 
@@ -80,11 +83,29 @@ class Nuisance(Step):
         X, y = training.X, training.y
         return Problem(X, training.features, y, training.loss, folds, weights, training.offset, grid)
 
+    def unless_hal(self, cohort: Cohort, user: str) -> list[str]:
+        """The problem, if `user` cannot call `hal_path`."""
+        if isinstance(self.learner, Hal):
+            return []
+        return [f"{user} needs HAL for the {self.subject(cohort)} fit. Remove its learner from `learners`."]
+
+    def hal_path(self, cohort: Cohort, inputs: Inputs) -> HalFit:
+        """The lasso fit itself, for methods that walk along its path. No store holds a path."""
+        assert isinstance(self.learner, Hal)
+        lasso = self.learner.model_copy(update={"relaxed": False})
+        return fit_hal(lasso, self.problem(cohort, inputs, self.training(cohort, inputs)))
+
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         if isinstance(self.learner, SuperLearner):
             tables = self._combine(self.learner, cohort, inputs)
         else:
-            tables = self._cross_fit(cohort, inputs)
+            try:
+                tables = self._cross_fit(cohort, inputs)
+            except InputError as error:
+                if self.member is None:
+                    raise
+                message = f"The super learner dropped {self.label(cohort)}. {error}"
+                return {"findings": findings_table([warning("member_dropped", message)])}
         label = self.label(cohort)
         return {name: t if name.startswith("row_") else t.assign(fit=label) for name, t in tables.items()}
 
@@ -105,6 +126,9 @@ class Nuisance(Step):
 
     def _combine(self, ensemble: SuperLearner, cohort: Cohort, inputs: Inputs) -> Tables:
         members = [inputs[f"member.{index}"] for index in range(len(ensemble.members))]
+        if not any("fits" in member for member in members):
+            refuse([member["findings"]["message"].iloc[0] for member in members])
+        members = [member for member in members if "fits" in member]
         problem = self.problem(cohort, inputs, self.training(cohort, inputs))
         weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
         held_out = np.column_stack([member["row_training"]["held_out"] for member in members])

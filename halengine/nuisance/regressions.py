@@ -140,5 +140,10 @@ def read_propensity(cohort: Cohort, inputs: Inputs, *, held_out: bool = True) ->
         for name, tables in inputs.items()
         if name.startswith("propensity.")
     ]
+    return as_propensity(fitted)
+
+
+def as_propensity(fitted: list[Floats]) -> Floats:
+    """Chances that add up to 1, from each arm's column, or from the treated arm's if there are two arms."""
     chances = np.maximum(np.hstack([1 - fitted[0], fitted[0]] if len(fitted) == 1 else fitted), 1e-12)
     return chances / chances.sum(axis=1, keepdims=True)

@@ -1,8 +1,24 @@
 """Estimators of the effect of a treatment given once, on an outcome measured once."""
 
+from halengine.estimators.point.adaptive import AdaptiveTmle
 from halengine.estimators.point.aipw import Aipw
+from halengine.estimators.point.bootstrap import Bootstrap
 from halengine.estimators.point.singly_robust import GComputation, Iptw
 from halengine.estimators.point.tmle import CvTmle, SplitTmle, Tmle, TrialOnly
 from halengine.estimators.point.unadjusted import Unadjusted
+from halengine.estimators.point.undersmoothed import UndersmoothedIptw, UndersmoothedPlugIn
 
-POINT_ESTIMATORS = (CvTmle, Tmle, SplitTmle, Aipw, Iptw, GComputation, TrialOnly, Unadjusted)
+POINT_ESTIMATORS = (
+    CvTmle,
+    Tmle,
+    SplitTmle,
+    Aipw,
+    Iptw,
+    GComputation,
+    UndersmoothedPlugIn,
+    UndersmoothedIptw,
+    AdaptiveTmle,
+    TrialOnly,
+    Unadjusted,
+    Bootstrap,
+)

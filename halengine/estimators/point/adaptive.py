@@ -1,4 +1,4 @@
-"""Adaptive TMLE for weak overlap (L. van der Laan et al. 2023): a working model for the effect, and no inverse weights."""
+"""Adaptive TMLE for weak overlap (L. van der Laan et al. 2023): a model of the effect replaces weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -139,7 +139,10 @@ class AdaptiveTmle(Adjusted):
         smaller_arm = np.bincount(sample.cohort.arm, sample.cohort.weights).min() / len(sample.y)
         # With a step in the propensity, only the rows at the step look as if they had a choice.
         if np.mean(np.abs(sample.cohort.arm - sample.propensity[:, 1]) ** 2) < LEAST_SHARED * 2 * smaller_arm:
-            message = "The covariates all but decide the arm, so no model of the effect can be learned. Study a population in which both arms occur."
+            message = (
+                "The covariates all but decide the arm, so no model of the effect can be learned. "
+                "Study a population in which both arms occur."
+            )
             findings.append(unsupported("arms_separated", message))
         return findings
 

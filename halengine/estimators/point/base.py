@@ -58,7 +58,8 @@ class ArmComparison(Estimator):
     def _subgroup_problems(self, cohort: Cohort, by: str) -> list[str]:
         if by not in cohort.covariates:
             return [
-                f"`by` names {by!r}, which is not in `covariates`.{did_you_mean(by, cohort.covariates) or ' Add it.'}"
+                f"`by` names {by!r}, "
+                f"which is not in `covariates`.{did_you_mean(by, cohort.covariates) or ' Add it.'}"
             ]
         if (levels := cohort.covariates[by].nunique()) > MOST_SUBGROUPS:
             return [
@@ -93,7 +94,10 @@ class ArmComparison(Estimator):
         undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
         if undefined.any():
             tables["estimates"]["supported"] = ~undefined
-            message = "An arm has no events, or nothing but events, so this ratio is undefined. Ask for the difference, 'ate'."
+            message = (
+                "An arm has no events, or nothing but events, so this ratio is undefined. "
+                "Ask for the difference, 'ate'."
+            )
             findings.append(warning("undefined_ratio", message))
         seen = weights > 0
         tables["arm_means"]["observed"] = seen.sum(axis=0)
@@ -104,7 +108,7 @@ class ArmComparison(Estimator):
         return Answer(tables, findings)
 
     def _allow_for_few_events(self, cohort: Cohort, means: Estimate, weights: Floats) -> Estimate:
-        """Add the variance of one more event, after Agresti and Caffo (2000); with none, enough for the rule of three."""
+        """Add the variance of one more event (Agresti and Caffo 2000); with none, of the rule of three."""
         seen = weights > 0
         events = np.nan_to_num(cohort.y(self.outcome)) @ seen
         rarer = np.minimum(events, seen.sum(axis=0) - events)
@@ -125,11 +129,11 @@ class ArmComparison(Estimator):
             estimates = answer.tables["estimates"]
             sound = not any(finding.disqualifies for finding in answer.findings)
             estimates["supported"] = estimates.get("supported", True) & sound
-            tag = target.subgroup or cohort.layout.arms[target.arms[1]]
+
             for name, table in answer.tables.items():
                 labelled = table.assign(subgroup=target.subgroup) if self.by else table
                 stacked.setdefault(name, []).append(
-                    table.add_suffix(f" ({tag})") if name.startswith("row_") else labelled
+                    table.add_suffix(f" ({target.name})") if name.startswith("row_") else labelled
                 )
         tables = {
             name: pd.concat(
@@ -243,7 +247,7 @@ def _used(sample: Sample) -> pd.DataFrame:
 
 
 def _missing_outcomes(sample: Sample, target: Target, sensitivity: pd.DataFrame) -> pd.DataFrame:
-    """How far one arm's unobserved outcomes must lie from their predictions for the interval to reach zero."""
+    """How far an arm's unobserved outcomes must be from their predictions for the interval to reach zero."""
     missing = target.share(sample.cohort) @ (1 - sample.observance[:, target.arms]) / len(sample.y)
     labels = target.labels(sample.cohort)
     rows = [

@@ -110,6 +110,11 @@ class Target:
         """The weights that turn each arm's observed rows into this population."""
         return self.reach(sample) * sample.seen[:, self.arms] * sample.cohort.weights[:, None]
 
+    @property
+    def name(self) -> str:
+        """Tells this target from the others of its analysis."""
+        return ", ".join(filter(None, [self.subgroup, self.treated and f"treated arm {self.treated}"]))
+
     def labels(self, cohort: Cohort) -> tuple[str, ...]:
         return tuple(cohort.layout.arms[arm] for arm in self.arms)
 

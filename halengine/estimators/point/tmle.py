@@ -24,6 +24,12 @@ class Targeted(Adjusted):
     def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
         return doubly_robust_means(sample, target, targeted(sample, target, self.fluctuation, self.form))
 
+    def on_full_fits(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
+        """Full-sample residuals are too small, so the influence curve still comes from held-out ones."""
+        in_sample = Sample.read(sample.cohort, self.outcome, inputs, sample.bound, held_out=False)
+        values = Targeted.means(self, in_sample, target, inputs).values
+        return replace(Targeted.means(self, sample, target, inputs), values=values)
+
     def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
         answer = super().answer_for(sample, target, inputs)
         answer.tables |= self.under_other_bounds(sample, target, inputs)
@@ -55,16 +61,13 @@ class TrialOnly(Targeted):
 
 
 class Tmle(Targeted):
-    """Targets the full-sample fits. Their residuals are too small, so the error is taken from held-out ones."""
+    """Targets the full-sample fits."""
 
     estimator: Literal["tmle"]
     interval: Literal["wald", "sequential"] = "wald"
 
     def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
-        in_sample = Sample.read(sample.cohort, self.outcome, inputs, sample.bound, held_out=False)
-        return replace(
-            super().means(sample, target, inputs), values=super().means(in_sample, target, inputs).values
-        )
+        return self.on_full_fits(sample, target, inputs)
 
 
 class SplitTmle(Targeted):

@@ -1,0 +1,119 @@
+"""The nonparametric bootstrap of HAL-TMLE, with the plateau selector (Cai and van der Laan 2020)."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from halengine.arrays import Floats
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.base import Answer
+from halengine.estimators.point.resampling import FACTORS, Resamples, Supports, read_resamples
+from halengine.estimators.point.sample import Sample, Target
+from halengine.estimators.point.tmle import Targeted
+from halengine.findings import note, warning
+from halengine.inference import Estimate, contrast
+from halengine.nuisance.base import Nuisance
+from halengine.steps import Inputs, Step
+
+BATCH = 125
+MOST_ROWS = 20_000
+MOST_REDRAWN = 0.05
+
+
+class Bootstrap(Targeted):
+    """TMLE with a standard error from refitting HAL's terms on resamples, where that exceeds Wald's."""
+
+    estimator: Literal["cv_tmle", "tmle", "trial_only"]
+    interval: Literal["bootstrap"]
+    resamples: Annotated[int, Field(ge=50, le=10_000)] = 500
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        if len(self.view(cohort)) > MOST_ROWS:
+            return [
+                f'The bootstrap stops at {MOST_ROWS:,} rows, where it adds nothing. Use `interval = "wald"`.'
+            ]
+        fits = self._fits(cohort).values()
+        return [
+            *(problem for fit in fits for problem in fit.unless_hal(cohort, "The bootstrap")),
+            *super().problems(cohort),
+        ]
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        supports = {
+            name: Supports(fit=fit, walk=name == "outcome") for name, fit in self._fits(cohort).items()
+        }
+        keys = {
+            key: getattr(self, key)
+            for key in ("outcome", "estimand", "by", "truncation", "fluctuation", "form", "seed")
+        }
+        return {
+            **super().needs(cohort),
+            "supports": supports["outcome"],
+            **{
+                f"resamples.{first}": Resamples(
+                    supports=supports, first=first, count=min(BATCH, self.resamples - first), **keys
+                )
+                for first in range(0, self.resamples, BATCH)
+            },
+        }
+
+    def _fits(self, cohort: Cohort) -> dict[str, Nuisance]:
+        return {name: fit for name, fit in super().needs(cohort).items() if isinstance(fit, Nuisance)}
+
+    def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
+        return (
+            self.on_full_fits(sample, target, inputs)
+            if self.estimator == "tmle"
+            else super().means(sample, target, inputs)
+        )
+
+    def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
+        cohort, means = sample.cohort, self.means(sample, target, inputs)
+        effect = contrast(means, self.estimand)
+        deviations, redrawn = read_resamples(inputs, target.name)
+        # A resample in which a ratio is undefined says nothing of its spread.
+        defined = np.isfinite(deviations)
+        spread = np.sqrt(
+            np.sum(np.where(defined, deviations, 0) ** 2, axis=0) / np.maximum(defined.sum(axis=0), 1)
+        )
+        rising = np.maximum.accumulate(spread, axis=0)
+        chosen = [plateau(curve) for curve in rising.T]
+        at_plateau = np.array(
+            [curve[-1 if index is None else index] for curve, index in zip(rising.T, chosen, strict=True)]
+        )
+        wald = (
+            self.compare(cohort, target, means, target.weights(sample))
+            .tables["estimates"]["std_error"]
+            .to_numpy()
+        )
+        answer = self.compare(cohort, target, means, target.weights(sample), np.maximum(at_plateau, wald))
+        curve = inputs["supports"]["path"].iloc[np.tile(np.arange(len(FACTORS)), len(chosen))]
+        answer.tables["plateau"] = curve.reset_index(drop=True).assign(
+            contrast=np.repeat(effect.labels, len(FACTORS)),
+            std_error=spread.T.ravel(),
+            width=2 * self.inference(cohort).critical * rising.T.ravel(),
+            chosen=[
+                k == (len(FACTORS) - 1 if index is None else index)
+                for index in chosen
+                for k in range(len(FACTORS))
+            ],
+        )
+        if None in chosen:
+            answer.findings.append(
+                note("no_plateau", "The bootstrap's width found no plateau, so its widest value is used.")
+            )
+        if redrawn > MOST_REDRAWN:
+            message = (
+                f"{redrawn:.0%} of resamples lacked an arm and were drawn again. "
+                "The arms are too small for a bootstrap; prefer Wald's interval."
+            )
+            answer.findings.append(warning("resamples_redrawn", message))
+        return answer
+
+
+def plateau(widths: Floats) -> int | None:
+    """The interior point at which a rising curve bends most towards flat, if it does anywhere."""
+    bend = np.diff(widths, 2)
+    return int(np.argmin(bend)) + 1 if bend.min() < 0 else None

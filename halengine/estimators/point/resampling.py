@@ -1,0 +1,177 @@
+"""The bootstrap's steps: fix the terms that HAL selects, then refit and target them on resamples."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pydantic import SerializeAsAny
+
+from halengine.arrays import Floats, Ints, Tables
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.point.means import Form, targeted
+from halengine.estimators.point.sample import Sample, Target, default_bound, seen_under_each_arm, targets
+from halengine.inference import Estimate, contrast
+from halengine.nuisance.base import Nuisance
+from halengine.nuisance.knots import Knots
+from halengine.nuisance.regressions import as_propensity
+from halengine.refit import FixedTerms
+from halengine.steps import Inputs, Step
+from halengine.targeting import Fluctuation
+
+FACTORS = np.geomspace(1, 1 / 30, 6)
+"""The outcome regression's penalties, as shares of the cross-validated one."""
+ROWS_PER_TERM = 5
+"""With fewer, a resample has too few distinct rows to refit the terms."""
+
+
+class Supports(Step):
+    """One regression's selected terms, at the cross-validated penalty and, if it should `walk`, below it."""
+
+    stage = "nuisance"
+
+    fit: SerializeAsAny[Nuisance]
+    walk: bool
+
+    def label(self, cohort: Cohort) -> str:
+        return f"terms of {self.fit.label(cohort)}"
+
+    def view(self, cohort: Cohort) -> Cohort:
+        return self.fit.view(cohort)
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return {"knots": Knots()}
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        training, best = self.fit.training(cohort, inputs), self.fit.hal_path(cohort, inputs)
+        tables = {
+            "row_training": pd.DataFrame({"person": training.person, "y": training.y, "loss": training.loss})
+        }
+        path, fit = [], best
+        for k, factor in enumerate(FACTORS if self.walk else [1.0]):
+            if len(fit.coefficients) * ROWS_PER_TERM <= len(training.y):
+                fit = best.at(best.alpha * factor)
+            path.append((fit.alpha, len(fit.coefficients)))
+            tables[f"row_link_{k}"] = pd.DataFrame({"link": fit.link(training.X)})
+            tables[f"row_design_{k}"] = pd.DataFrame(fit.design(training.X)).rename(columns=str)
+            for name, X in self.fit.scenarios(cohort, inputs):
+                tables[f"row_scenario_{k}_{name}"] = pd.DataFrame(fit.design(X)).rename(columns=str)
+        return tables | {"path": pd.DataFrame(path, columns=["penalty", "terms"])}
+
+
+class Resamples(Step):
+    """Gives `deviations`: each resample's estimate less the full sample's, at each of the penalties."""
+
+    stage = "bootstrap"
+
+    supports: dict[str, Supports]
+    first: int
+    count: int
+    outcome: str
+    estimand: str
+    by: str | None
+    truncation: float | None
+    fluctuation: Fluctuation
+    form: Form
+    seed: int
+
+    def label(self, cohort: Cohort) -> str:
+        return f"resamples {self.first + 1} to {self.first + self.count} of {self.outcome}"
+
+    def view(self, cohort: Cohort) -> Cohort:
+        return cohort.restrict("primary")
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return self.supports
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        models = {name: _read_terms(tables, cohort) for name, tables in inputs.items()}
+        wanted = targets(cohort, self.estimand, self.by)
+        bound = self.truncation or default_bound(cohort, ~np.isnan(cohort.y(self.outcome)))
+        centre = self._estimates(cohort, models, wanted, bound)
+        rows, slim = [], cohort.select(["arm", f"outcome.{self.outcome}", "probability."])
+        for index in range(self.first, self.first + self.count):
+            counts, attempts = self._draw(cohort, wanted, index)
+            resample = Cohort(slim.frame.assign(weight=cohort.weights * counts), slim.layout)
+            estimates = self._estimates(resample, models, wanted, bound)
+            rows += [
+                (index, attempts, target.name, k, position, value)
+                for target, ours, theirs in zip(wanted, estimates, centre, strict=True)
+                for (k, position), value in np.ndenumerate(ours - theirs)
+            ]
+        columns = ["resample", "attempts", "target", "penalty", "contrast", "deviation"]
+        return {"deviations": pd.DataFrame(rows, columns=columns)}
+
+    def _draw(self, cohort: Cohort, wanted: list[Target], index: int) -> tuple[Ints, int]:
+        """How often each row is drawn, by whole clusters, and the attempts it took to hold every arm."""
+        generator = np.random.default_rng([self.seed, index])
+        unit = np.arange(len(cohort)) if cohort.clusters is None else cohort.clusters
+        units, seen, attempts = int(unit.max()) + 1, seen_under_each_arm(cohort, self.outcome), 0
+        while True:
+            attempts += 1
+            counts = np.bincount(generator.integers(units, size=units), minlength=units)[unit]
+            if all(((counts * target.rows) @ seen[:, target.arms]).all() for target in wanted):
+                return counts, attempts
+
+    def _estimates(
+        self,
+        cohort: Cohort,
+        models: dict[str, tuple[Ints, list[FixedTerms]]],
+        wanted: list[Target],
+        bound: float,
+    ) -> list[Floats]:
+        """For each target, penalties by contrasts."""
+        fitted = {
+            name: [terms.predict(terms.refit(cohort.weights[person])) for terms in path]
+            for name, (person, path) in models.items()
+        }
+        chances = [path[0] for name, path in fitted.items() if name.startswith("propensity.")]
+        propensity = as_propensity(chances) if chances else cohort.known_propensity
+        assert propensity is not None
+        observance = fitted.get("observed", [np.ones_like(propensity)])[0]
+        samples = [
+            Sample(cohort, self.outcome, expected, propensity, observance, bound)
+            for expected in fitted["outcome"]
+        ]
+        return [np.array([self._effect(sample, target) for sample in samples]) for target in wanted]
+
+    def _effect(self, sample: Sample, target: Target) -> Floats:
+        values = (
+            target.share(sample.cohort)
+            @ targeted(sample, target, self.fluctuation, self.form)
+            / len(sample.y)
+        )
+        return contrast(
+            Estimate(target.labels(sample.cohort), values, np.empty((0, len(values)))), self.estimand
+        ).values
+
+
+def _read_terms(tables: Tables, cohort: Cohort) -> tuple[Ints, list[FixedTerms]]:
+    """The training rows, and the terms at each penalty, each starting from its full-sample refit."""
+    training, path = tables["row_training"], []
+    person, y, loss = training["person"].to_numpy(), training["y"].to_numpy(), training["loss"].iloc[0]
+    for k in range(len(tables["path"])):
+        scenarios = [
+            tables[name].to_numpy()
+            for arm in range(len(cohort.layout.arms))
+            if (name := f"row_scenario_{k}_{arm}") in tables
+        ]
+        terms = FixedTerms.of(
+            tables[f"row_design_{k}"].to_numpy(),
+            y,
+            loss,
+            tables[f"row_link_{k}"]["link"].to_numpy(),
+            scenarios,
+        )
+        path.append(replace(terms, start=terms.refit(cohort.weights[person])))
+    return person, path
+
+
+def read_resamples(inputs: Inputs, target: str) -> tuple[Floats, float]:
+    """One target's deviations, resamples by penalties by contrasts, and the share that were drawn again."""
+    table = pd.concat(
+        [tables["deviations"] for name, tables in inputs.items() if name.startswith("resamples.")]
+    )
+    table = table[table["target"] == target]
+    deviations = table["deviation"].to_numpy().reshape(table["resample"].nunique(), len(FACTORS), -1)
+    return deviations, float((table["attempts"] > 1).mean())

@@ -34,7 +34,7 @@ def minimise(
     gradient: Floats,
     upper: Floats,
     lower: Floats,
-    slack: float,
+    slack: Floats,
     work: Floats,
     shortlist: Ints,
 ) -> None:
@@ -52,7 +52,7 @@ def minimise(
             gradient[lane],
             upper[lane],
             lower[lane],
-            slack,
+            slack[lane],
             work,
             shortlist,
         )
@@ -68,7 +68,7 @@ def _minimise_lane(
     gradient: Floats,
     upper: Floats,
     lower: Floats,
-    slack: float,
+    slack: Floats,
     work: Floats,
     shortlist: Ints,
 ) -> int:
@@ -141,14 +141,14 @@ def _price(H: Floats, gradient: Floats, moved: Floats, slope: Floats, shortlist:
 
 @subroutine
 def _keep_violators(
-    shortlist: Ints, listed: int, slope: Floats, sign: Floats, upper: Floats, lower: Floats, slack: float
+    shortlist: Ints, listed: int, slope: Floats, sign: Floats, upper: Floats, lower: Floats, slack: Floats
 ) -> tuple[int, int]:
     """Keep the inactive variables that should enter; return their number and the worst (ties to the first)."""
     kept, worst, most = 0, -1, 0.0
     for s in range(listed):
         j = shortlist[s]
         excess = max(slope[j] - upper[j], -slope[j] - lower[j])
-        if sign[j] == 0 and excess > slack:
+        if sign[j] == 0 and excess > slack[j]:
             shortlist[kept] = j
             kept += 1
             if excess > most:

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError
-from halengine.hal.factors import spline_factors
+from halengine.hal.factors import Factors, spline_factors
 from halengine.hal.terms import Terms
 
 
@@ -21,10 +22,25 @@ class Block:
     """For each column, knots in [0, 1] or `LINEAR`."""
     crossed: bool = True
     """A term for every combination of the (ascending) knots; otherwise term m has each column's m-th."""
+    order: int | None = None
+    """The spline order, if it is not the basis's."""
+    centres: tuple[float, ...] | None = None
+    """For each column, a point that its factors face away from.
+
+    `LINEAR` becomes x - centre, and a knot u left of the centre gives (u - x)+ or, at order 0, I(x < u).
+    """
 
     @property
     def size(self) -> int:
         return prod(map(len, self.knots)) if self.crossed else len(self.knots[0])
+
+
+class _Axis(NamedTuple):
+    column: int
+    knots: bytes
+    order: int
+    centre: float
+    increasing: bool
 
 
 class Basis:
@@ -35,14 +51,12 @@ class Basis:
     """
 
     def __init__(self, blocks: Sequence[Block], order: int, increasing: Collection[int] = ()) -> None:
-        if order not in (0, 1, 2):
-            raise InputError(f"The spline order must be 0, 1 or 2, not {order!r}.")
         self.blocks, self.order = tuple(blocks), order
         self.starts = np.cumsum([0, *(block.size for block in blocks)])
         self.size = int(self.starts[-1])
         self.degree = max((len(block.columns) for block in blocks), default=1)
 
-        axes: dict[tuple[int, bytes], int] = {}
+        axes: dict[_Axis, int] = {}
         self.block_axes = np.full((len(blocks), self.degree), -1)
         # Where a block is a list of points: each term's position on each axis.
         self.points: dict[int, Ints] = {}
@@ -51,20 +65,21 @@ class Basis:
             if not block.crossed:
                 knots, positions = zip(*(np.unique(u, return_inverse=True) for u in knots), strict=True)
                 self.points[b] = np.column_stack(positions)
-            for a, (column, values) in enumerate(zip(block.columns, knots, strict=True)):
-                key = column, np.asarray(values, float).tobytes()
-                self.block_axes[b, a] = axes.setdefault(key, len(axes))
-
-        self.axis_columns = np.array([column for column, _ in axes], int)
-        self.axis_sizes = np.array([len(values) // 8 for _, values in axes], int)
+            for a, column in enumerate(block.columns):
+                axis = _Axis(
+                    column,
+                    np.asarray(knots[a], float).tobytes(),
+                    order if block.order is None else block.order,
+                    0.0 if block.centres is None else float(block.centres[a]),
+                    column in increasing,
+                )
+                self.block_axes[b, a] = axes.setdefault(axis, len(axes))
+        self.axis_columns = np.array([axis.column for axis in axes], int)
+        self.axis_sizes = np.array([len(axis.knots) // 8 for axis in axes], int)
         self.axis_starts = np.cumsum(self.axis_sizes) - self.axis_sizes
-        axis = np.repeat(np.arange(len(axes)), self.axis_sizes)
-        knot = np.frombuffer(b"".join(values for _, values in axes)).copy()
-        if not np.isfinite(knot).all() or (np.diff(knot)[np.diff(axis) == 0] <= 0).any():
-            raise InputError("The knots of a crossed block must be finite, distinct and ascending.")
-        rising = np.array([column in increasing for column, _ in axes], bool)
-        self.factors = spline_factors(self.axis_columns[axis], knot, axis, rising[axis], order)
-        self.nonnegative_blocks = np.append(rising, False)[self.block_axes].any(axis=1)
+        self.factors = _factors(list(axes), self.axis_sizes)
+        rising = np.array([*(axis.increasing for axis in axes), False])
+        self.nonnegative_blocks = rising[self.block_axes].any(axis=1)
 
     def block_of(self, indices: Ints) -> Ints:
         """The block that holds each term."""
@@ -73,7 +88,13 @@ class Basis:
     def terms(self, indices: Ints | None = None) -> Terms:
         """Some of the terms, or all."""
         indices = np.arange(self.size) if indices is None else np.asarray(indices, int)
-        return Terms.of(self.factors, self.factors_of(indices), self.order)
+        return Terms.of(self.factors, self.factors_of(indices))
+
+    def steepest(self, gradient: Floats) -> Floats:
+        """For each block, the largest gradient of a term in a direction that its coefficient may take."""
+        padded, filled = np.append(gradient, 0.0), np.diff(self.starts) > 0
+        rise, fall = (np.maximum.reduceat(sign * padded, self.starts[:-1]) for sign in (1, -1))
+        return np.maximum(rise, fall * ~self.nonnegative_blocks) * filled
 
     def factors_of(self, indices: Ints) -> Ints:
         """For each term, its rows of `factors`, padded with -1."""
@@ -87,3 +108,17 @@ class Basis:
             points, listed = self.points[b], blocks == b
             positions[listed, : points.shape[1]] = points[within[listed]]
         return np.where(axes < 0, -1, self.axis_starts[axes] + positions)
+
+
+def _factors(axes: list[_Axis], sizes: Ints) -> Factors:
+    owner = np.repeat(np.arange(len(axes)), sizes)
+    knot = np.frombuffer(b"".join(axis.knots for axis in axes)).copy()
+    if not np.isfinite(knot).all() or (np.diff(knot)[np.diff(owner) == 0] <= 0).any():
+        raise InputError("The knots of a crossed block must be finite, distinct and ascending.")
+    if any(axis.order not in (0, 1, 2) for axis in axes):
+        raise InputError("The spline order must be 0, 1 or 2.")
+    if any(axis.increasing and axis.centre for axis in axes):
+        raise InputError("An increasing column cannot have a centre.")
+    settings = np.array([(axis.column, axis.order, axis.centre, axis.increasing) for axis in axes])
+    column, order, centre, increasing = settings.reshape(-1, 4)[owner].T.copy()
+    return spline_factors(owner, column.astype(int), knot, order.astype(int), centre, increasing.astype(bool))

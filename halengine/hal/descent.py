@@ -10,7 +10,8 @@ from halengine.hal.objective import Evaluation, Objective
 from halengine.hal.working_set import WorkingSet
 
 _MOST_STEPS = 200
-_MOST_HALVINGS = 40
+_MOST_CUTS = 15
+_INNER = 0.1
 _SLOW = 0.4
 """A step that leaves more than this share of the violation calls for new Hessians."""
 _MARGIN = 0.97
@@ -23,16 +24,34 @@ class Point(NamedTuple):
     coefficients: Floats
 
 
-class Descent:
-    """The lanes' current coefficients, which `solve` moves to the optimum for a penalty."""
+class _Penalties(NamedTuple):
+    """By lane and working variable: the penalties on positive and negative coefficients, and the slack."""
 
-    def __init__(self, objective: Objective, start: Point) -> None:
-        self.objective, self._working = objective, WorkingSet(objective, *start)
-        self._basis = objective.rows.design.basis
-        constrained = np.repeat(self._basis.nonnegative_blocks, np.diff(self._basis.starts))
-        self._nonnegative = np.concatenate([np.zeros(objective.n_free, bool), constrained])
+    upper: Floats
+    lower: Floats
+    slack: Floats
+
+
+class Descent:
+    """The lanes' current coefficients, and the moves that take them to an optimum.
+
+    A term's penalty is alpha times its block's `prices` in each lane. Its slack, the violation of its
+    optimality condition that is let pass, is scaled likewise, and is never below `finest`.
+    """
+
+    def __init__(self, objective: Objective, prices: Floats, start: Point, finest: float) -> None:
+        self.objective, self._working, self._finest = objective, WorkingSet(objective, *start), finest
+        self._basis = basis = objective.rows.design.basis
+        self._open = (prices < np.inf).any(axis=0)
+        # The free columns count as one more block, the last.
+        self._block = np.repeat(np.arange(-1, len(basis.blocks)), [objective.n_free, *np.diff(basis.starts)])
+        cheapest = prices.min(initial=np.inf) if self._open.any() else 1.0
+        self._prices = np.column_stack([prices, np.full(len(prices), cheapest)])
+        self._nonnegative = np.append(basis.nonnegative_blocks, False)
+        self._discounts = np.ascontiguousarray(1 / prices.T)
         self._steps_since_restart = 0
-        self._scan(np.zeros(0, int))
+        self._trail: list[tuple[float, Floats]] = []
+        """The last penalties solved in succession, with their gradients."""
 
     @property
     def point(self) -> Point:
@@ -42,157 +61,143 @@ class Descent:
 
     def move_to(self, point: Point) -> None:
         """Jump to other coefficients."""
-        working = self._working
-        if working.exact:
-            absent = point.variables[~np.isin(point.variables, working.variables)]
-            if len(absent):
-                working.admit(absent)
-            coefficients, order = np.zeros_like(working.coefficients), np.argsort(working.variables)
-            coefficients[:, order[np.searchsorted(working.variables[order], point.variables)]] = (
-                point.coefficients
-            )
-            working.move_to(coefficients)
-        else:
-            working.restart(*point)
-        self._steps_since_restart, self._stale = 0, True
+        self._working.move_to(*point)
+        self._steps_since_restart, self._trail = 0, []
 
-    def largest_gradient(self) -> float:
-        """The penalty below which a term would enter the full-sample lane."""
-        self._scan(None)
-        self._refresh()
-        gradient = self.state.gradient[:, self.objective.n_lanes - 1]
-        return float(
-            np.where(self._nonnegative, gradient, abs(gradient))[self.objective.n_free :].max(initial=0)
-        )
+    def steepest_gradients(self) -> Floats:
+        """For each block, the gradient in the full-sample lane of the term that would enter first."""
+        self.state = self._evaluate(self._open)
+        self._trail = [(np.inf, self.state.gradient)]
+        return self._basis.steepest(self.state.gradient[self.objective.n_free :, self.objective.n_lanes - 1])
 
-    def solve(self, alpha: float, slack: float, support: Point | None = None) -> bool:
-        """Descend until no optimality condition is violated by more than `slack`; say whether that happened.
-
-        With a `support`, each lane may use only the terms that are non-zero there.
-        """
-        self._scan(None if support is None else support.variables)
-        self._refresh()
-        working, ahead, self._last = self._working, self._look_ahead(alpha), (alpha, self.state.gradient)
+    def solve(self, alpha: float, slack: float) -> bool:
+        """Descend to the optimum over the whole basis; say whether it was reached."""
+        if not self._trail:
+            self.state = self._evaluate(self._open)
+        self._admit(self._look_ahead(alpha), alpha, slack)
         for _ in range(_MOST_STEPS):
-            entering = np.zeros(0, int) if support is not None else self._entering(ahead, alpha, slack)
-            if len(entering):
-                working.admit(entering)
-            bounds = self._bounds(alpha, support)
-            gradient, before = self._violations(*bounds)
-            if before.max() <= slack:
-                if ahead is self.state.gradient or support is not None:
-                    return True
-                ahead = self.state.gradient
-                continue
-            start, previous = working.coefficients.copy(), self.state
-            working.minimise(np.flatnonzero(before > 0.1 * slack), gradient, *bounds, 0.1 * slack)
-            self.state = self._evaluate()
-            if not working.exact:
-                shortened = self._backtrack(start, previous, alpha)
-                after = self._violations(*bounds)[1]
-                self._steps_since_restart += 1
-                if shortened or after.max() > max(slack, _SLOW * before.max()):
-                    self._restart(alpha, support)
-            ahead = self.state.gradient
+            stepped = self._step(self._penalties(alpha, slack), self._open)
+            admitted = self._admit(self.state.gradient, alpha, slack)
+            if converged := not (stepped or admitted):
+                break
+        self._trail = [*self._trail[-1:], (alpha, self.state.gradient)]
+        return converged
+
+    def refit(self, support: Point, slack: float) -> bool:
+        """Descend with no penalty, each lane on the terms that it has in `support`."""
+        allowed = np.zeros((self.objective.n_lanes, self.objective.size), bool)
+        allowed[:, support.variables] = support.coefficients != 0
+        allowed[:, : self.objective.n_free] = True
+        scanned = np.zeros(len(self._open) + 1, bool)
+        scanned[self._block[support.variables]] = True
+        self.state, self._trail = self._evaluate(scanned[:-1]), []
+        for _ in range(_MOST_STEPS):
+            penalties = self._penalties(0.0, slack)
+            barred = ~allowed[:, self._working.variables]
+            penalties.upper[barred] = penalties.lower[barred] = np.inf
+            if not self._step(penalties, scanned[:-1]):
+                return True
         return False
 
-    def _scan(self, variables: Ints | None) -> None:
-        """From now on take gradients for the blocks that hold these variables, or for all."""
-        scanned = np.full(len(self._basis.blocks), variables is None)
-        if variables is not None:
-            scanned[self._basis.block_of(variables[self.objective.n_free :] - self.objective.n_free)] = True
-        if not hasattr(self, "state") or (scanned & ~self._scanned).any():
-            self._stale = True
-        self._scanned = scanned
-
-    def _refresh(self) -> None:
-        if self._stale:
-            self.state, self._stale, self._last, self._alpha = self._evaluate(), False, None, None
-
-    def _evaluate(self) -> Evaluation:
-        return self.objective.evaluate(self._working.variables, self._working.coefficients, self._scanned)
+    def _evaluate(self, scanned: Bools) -> Evaluation:
+        return self.objective.evaluate(self._working.variables, self._working.coefficients, scanned)
 
     def _look_ahead(self, alpha: float) -> Floats:
-        """The gradient expected at `alpha`: along the path it is piecewise linear in the penalty."""
-        gradient, here, self._alpha = self.state.gradient, self._alpha, alpha
-        if self._last is None or here is None:
-            self._behind = None
-            return gradient
-        behind, self._behind = self._behind, here
-        if behind is None or not behind > here > alpha:
-            return gradient
-        return gradient + min((here - alpha) / (behind - here), 1.5) * (gradient - self._last[1])
+        """The gradient expected at `alpha`: along the path it is close to linear in the penalty."""
+        if len(self._trail) == 2:
+            (behind, earlier), (here, gradient) = self._trail
+            if behind > here > alpha:
+                return gradient + min((here - alpha) / (behind - here), 1.5) * (gradient - earlier)
+        return self.state.gradient
 
-    def _entering(self, gradient: Floats, alpha: float, slack: float) -> Ints:
-        """The variables outside the working set that most want to enter, if any needs to."""
-        scores = np.empty(len(gradient))
-        _score(gradient, self.objective.n_lanes, self._nonnegative, scores)
-        scores[self._working.variables] = 0.0
-        if scores.max() <= alpha + slack:
-            return np.zeros(0, int)
-        wanted = np.flatnonzero(scores > _MARGIN * alpha)
-        limit = 24 + len(self._working.variables) // 4
+    def _admit(self, gradient: Floats, alpha: float, slack: float) -> bool:
+        """If a variable outside the working set should enter, admit those that most want to."""
+        scores, variables = np.zeros(len(gradient)), self._working.variables
+        first = self.objective.n_free
+        _score(gradient[first:], self._basis.starts, self._discounts, self._nonnegative, scores[first:])
+        scores[variables] = 0.0
+        if scores.max() <= alpha + max(slack, self._finest / self._prices[0, -1]):
+            return False
+        wanted, limit = np.flatnonzero(scores > _MARGIN * alpha), 24 + len(variables) // 4
         if len(wanted) > limit:
             # Neighbouring knots rise and fall together, so the peaks go first.
             score = scores[wanted]
             peak = (score > scores[wanted - 1]) & (score >= scores[(wanted + 1) % len(scores)])
             rank = np.argsort(-(score - alpha) * np.where(peak, 10, 1), kind="stable")
             wanted = np.sort(wanted[rank[:limit]])
-        return wanted
+        self._working.admit(wanted)
+        return True
 
-    def _bounds(self, alpha: float, support: Point | None) -> tuple[Floats, Floats]:
-        """By lane and working variable, the penalty on a positive coefficient and on a negative one."""
-        variables = self._working.variables
-        upper = np.full((self.objective.n_lanes, len(variables)), alpha)
-        if support is not None:
-            allowed = np.zeros((len(upper), self.objective.size), bool)
-            allowed[:, support.variables] = support.coefficients != 0
-            upper[~allowed[:, variables]] = np.inf
+    def _penalties(self, alpha: float, slack: float) -> _Penalties:
+        blocks = self._block[self._working.variables]
+        prices = self._prices.take(blocks, axis=1)
+        upper = alpha * prices if alpha else np.zeros(prices.shape)
         upper[:, : self.objective.n_free] = 0.0
-        return upper, np.where(self._nonnegative[variables], np.inf, upper)
+        lower = np.where(self._nonnegative[blocks], np.inf, upper)
+        return _Penalties(upper, lower, np.clip(slack * prices, self._finest, 1e300))
 
-    def _violations(self, upper: Floats, lower: Floats) -> tuple[Floats, Floats]:
-        """The gradient by lane and working variable, and each lane's worst violation there."""
-        working, gradient, worst = self._working, np.empty(upper.shape), np.zeros(len(upper))
+    def _step(self, penalties: _Penalties, scanned: Bools) -> bool:
+        """Take a Newton step on the working set, unless it is at its optimum already; say whether it did."""
+        working = self._working
+        gradient, before = self._violations(penalties)
+        if before.max() <= 1:
+            return False
+        start, previous = working.coefficients.copy(), self.state
+        upper, lower, slack = penalties
+        working.minimise(np.flatnonzero(before > _INNER), gradient, upper, lower, _INNER * slack)
+        self.state = self._evaluate(scanned)
+        if not working.exact:
+            self._steps_since_restart += 1
+            shortened = self._backtrack(start, previous, upper, scanned)
+            if shortened or self._violations(penalties)[1].max() > max(1, _SLOW * before.max()):
+                self._restart(upper, shortened)
+        return True
+
+    def _violations(self, penalties: _Penalties) -> tuple[Floats, Floats]:
+        """The gradient by lane and working variable, and each lane's worst violation, in slacks."""
+        working, gradient = self._working, np.empty(penalties.upper.shape)
+        worst = np.zeros(len(gradient))
         _violate(
-            self.state.gradient, working.variables, working.models.coefficients, upper, lower, gradient, worst
+            self.state.gradient, working.variables, working.models.coefficients, *penalties, gradient, worst
         )
         return gradient, worst
 
-    def _backtrack(self, start: Floats, previous: Evaluation, alpha: float) -> bool:
-        """Halve the step of each lane whose objective rose, until it has not; say whether any did."""
-        coefficients, n_free = self._working.coefficients, self.objective.n_free
-        ceiling = previous.loss + alpha * abs(start[:, n_free:]).sum(axis=1)
+    def _backtrack(self, start: Floats, previous: Evaluation, upper: Floats, scanned: Bools) -> bool:
+        """Shorten the step of each lane whose objective rose, until it has not; say whether any did."""
+        coefficients, rates = self._working.coefficients, np.where(upper < np.inf, upper, 0.0)
+        ceiling = previous.loss + (rates * abs(start)).sum(axis=1)
         ceiling += 1e-11 * (abs(ceiling) + (not self.objective.rows.loss.quadratic))
-        for halvings in range(_MOST_HALVINGS + 1):
-            rose = ~(self.state.loss + alpha * abs(coefficients[:, n_free:]).sum(axis=1) <= ceiling)
+        for cuts in range(_MOST_CUTS + 1):
+            rose = ~(self.state.loss + (rates * abs(coefficients)).sum(axis=1) <= ceiling)
             if not rose.any():
                 break
-            share = 0.5 ** (1 + halvings) * (halvings < _MOST_HALVINGS)
+            share = 0.5 ** (1 + cuts) * (cuts < _MOST_CUTS)
             coefficients[rose] = start[rose] + share * (coefficients[rose] - start[rose])
-            self.state = self._evaluate()
-        return halvings > 0
+            self.state = self._evaluate(scanned)
+        return cuts > 0
 
-    def _restart(self, alpha: float, support: Point | None) -> None:
-        """Take new Hessians, better ones if the last were new too, and drop the variables long out of use."""
+    def _restart(self, upper: Floats, overshot: bool) -> None:
+        """Take new Hessians, better ones if the last were new too, and drop the variables far from use."""
         working = self._working
-        if self._steps_since_restart <= 2 or self.objective.rows.loss.quadratic:
+        if self._steps_since_restart <= 1 or self.objective.rows.loss.quadratic:
             working.sharpen()
-        keep = working.coefficients.any(axis=0) | (support is not None)
-        keep |= abs(self.state.gradient[working.variables]).max(axis=1) > 0.9 * alpha
-        keep[: self.objective.n_free] = True
+        gradient = self.state.gradient[working.variables, : len(upper)].T
+        keep = ((working.coefficients != 0) | (abs(gradient) >= 0.9 * upper)).any(axis=0)
         working.restart(working.variables[keep], working.coefficients[:, keep])
         self._steps_since_restart = 0
 
 
 @kernel
-def _score(gradient: Floats, lanes: int, nonnegative: Bools, out: Floats) -> None:
-    """Each variable's steepest gradient, over the lanes, in a direction that it may take."""
-    for j in range(len(gradient)):
-        rise = fall = 0.0
-        for lane in range(lanes):
-            rise, fall = max(rise, gradient[j, lane]), max(fall, -gradient[j, lane])
-        out[j] = rise if nonnegative[j] else max(rise, fall)
+def _score(gradient: Floats, starts: Ints, discounts: Floats, nonnegative: Bools, out: Floats) -> None:
+    """For each term, the largest alpha at which it would enter a lane."""
+    for b in range(len(discounts)):
+        downwards = 0.0 if nonnegative[b] else -1.0
+        for j in range(starts[b], starts[b + 1]):
+            most = 0.0
+            for lane in range(discounts.shape[1]):
+                slope = gradient[j, lane] * discounts[b, lane]
+                most = max(most, max(slope, downwards * slope))
+            out[j] = most
 
 
 @kernel
@@ -202,6 +207,7 @@ def _violate(
     beta: Floats,
     upper: Floats,
     lower: Floats,
+    slack: Floats,
     slopes: Floats,
     worst: Floats,
 ) -> None:
@@ -211,5 +217,5 @@ def _violate(
             slope = slopes[lane, j] = gradient[variables[j], lane]
             highest = -lower[lane, j] if beta[lane, j] < 0 else upper[lane, j]
             lowest = upper[lane, j] if beta[lane, j] > 0 else -lower[lane, j]
-            most = max(most, max(slope - highest, lowest - slope))
+            most = max(most, max(slope - highest, lowest - slope) / slack[lane, j])
         worst[lane] = most

@@ -8,7 +8,7 @@ from halengine.arrays import Bools, Floats, Ints
 from halengine.errors import InputError
 from halengine.hal import grid
 from halengine.hal.basis import Basis
-from halengine.hal.factors import PIECES, POWERS
+from halengine.hal.factors import POWERS
 from halengine.hal.grid import Cells, Grid, Scratch
 from halengine.hal.memory import aligned, check_budget
 
@@ -44,7 +44,10 @@ class Design:
         self._listed = np.zeros(len(basis.blocks), bool)
         self._listed[list(basis.points)] = True
         self._grid = _lay_out(basis, ((X == 0) | (X == 1)).all(axis=0), self._listed)
-        self._table_size = int(self._grid.table_sizes.max(initial=1))
+        widest = np.maximum(basis.axis_sizes, np.diff(self._grid.axis_cells) * self._grid.axis_powers)
+        self._table_size = int(
+            np.append(widest, 1)[basis.block_axes[~self._listed]].prod(axis=1).max(initial=1)
+        )
         check_budget(400.0 * self._table_size, "The largest block of the basis")
         # Every chunk pays for the suffix sums, so many knots call for long chunks.
         wanted = 8 * self._grid.table_sizes.sum() // max(len(basis.blocks), 1)
@@ -103,13 +106,11 @@ class Design:
 def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
     """For each block, the largest penalty at which one of its terms would enter a fit with these residuals."""
     design = Design(basis, np.ascontiguousarray(X, float))
-    lanes, gradient, scratch = aligned(len(X), 4), aligned(basis.size + 1, 4), design.scratch(4)
+    lanes, gradient, scratch = aligned(len(X), 4), aligned(basis.size, 4), design.scratch(4)
     lanes[:, 0] = residuals
-    sizes = np.diff(basis.starts)
     for chunk in design.chunks:
-        design.correlate(chunk, sizes > 0, lanes[chunk.rows], gradient, scratch)
-    rise, fall = (np.maximum.reduceat(sign * gradient[:, 0], basis.starts[:-1]) for sign in (1, -1))
-    return np.maximum(rise, fall * ~basis.nonnegative_blocks) * (sizes > 0)
+        design.correlate(chunk, np.ones(len(basis.blocks), bool), lanes[chunk.rows], gradient, scratch)
+    return basis.steepest(gradient[:, 0])
 
 
 def _batches(terms: Ints) -> list[Ints]:
@@ -120,26 +121,31 @@ def _lay_out(basis: Basis, binary: Bools, listed: Bools) -> Grid:
     factors, sizes = basis.factors, basis.axis_sizes
     axis = np.repeat(np.arange(len(sizes)), sizes)
     polynomials = factors.polynomials.copy()
-    # A factor that is zero at 0 is, on a binary column, a multiple of an indicator: one moment will do.
-    steps = binary[factors.column] & (factors.thresholds[:, 0] > 0) & (sizes[axis] == 1)
-    polynomials[steps] = polynomials[steps].sum(axis=2, keepdims=True) * (np.arange(POWERS) == 0)
-    powers = np.ones(len(sizes), int)
-    np.maximum.at(powers, axis, (polynomials.any(axis=1) * np.arange(1, POWERS + 1)).max(axis=1))
+    # On a binary column, a piece that starts above 0 is a multiple of an indicator: one moment will do.
+    steps = binary[factors.column, None] & (factors.thresholds > 0)
+    polynomials[steps] = polynomials[steps].sum(axis=1, keepdims=True) * (np.arange(POWERS) == 0)
 
-    piece, power = np.divmod(np.arange(PIECES * POWERS), powers[axis, None])
-    stencils = polynomials[np.arange(len(axis))[:, None], np.minimum(piece, PIECES - 1), power]
-    pieces = (np.isfinite(factors.thresholds) * np.arange(1, PIECES + 1)).max(axis=1)
-    table_sizes = np.append(sizes * powers, 1)[basis.block_axes].prod(axis=1) * ~listed
+    factor, piece, power = np.nonzero(polynomials)
+    owner, start = axis[factor], factors.thresholds[factor, piece]
+    powers = np.ones(len(sizes), int)
+    np.maximum.at(powers, owner, power + 1)
+    order = np.lexsort((start, owner))
+    opens_cell = np.ones(len(order), bool)
+    opens_cell[1:] = (owner[order[1:]] != owner[order[:-1]]) | (start[order[1:]] != start[order[:-1]])
+    axis_cells = np.searchsorted(owner[order][opens_cell], np.arange(len(sizes) + 1))
+    cell = np.empty_like(order)
+    cell[order] = np.cumsum(opens_cell) - 1
     return Grid(
-        basis.block_axes,
-        (basis.block_axes >= 0).sum(axis=1) * ~listed,
-        basis.starts,
-        table_sizes,
-        basis.axis_columns,
-        basis.axis_starts,
-        sizes,
-        powers,
-        factors.thresholds[:, 0].copy(),
-        np.ascontiguousarray(stencils),
-        pieces * powers[axis],
+        block_axes=basis.block_axes,
+        degrees=(basis.block_axes >= 0).sum(axis=1) * ~listed,
+        block_starts=basis.starts,
+        table_sizes=np.append(np.diff(axis_cells) * powers, 1)[basis.block_axes].prod(axis=1) * ~listed,
+        axis_columns=basis.axis_columns,
+        axis_factors=np.append(basis.axis_starts, len(axis)),
+        axis_cells=axis_cells,
+        axis_powers=powers,
+        thresholds=start[order][opens_cell],
+        stencil_edges=np.searchsorted(factor, np.arange(len(axis) + 1)),
+        stencil_places=(cell - axis_cells[owner]) * powers[owner] + power,
+        stencil_weights=polynomials[factor, piece, power],
     )

@@ -18,6 +18,8 @@ class Factors(NamedTuple):
 
     column: Ints
     knot: Floats
+    order: Ints
+    centre: Floats
     increasing: Bools
     thresholds: Floats
     """By factor and piece; infinite for a piece that is not used."""
@@ -28,47 +30,51 @@ class Factors(NamedTuple):
         return Factors(*(field[indices] for field in self))
 
 
-def spline_factors(column: Ints, knot: Floats, axis: Ints, increasing: Bools, order: int) -> Factors:
-    """One factor for each knot. The knots of one `axis` are adjacent and ascending.
-
-    Piece s of a factor starts where the s-th factor after it does, so an axis has one cell for each knot.
-    """
-    count = len(knot)
+def spline_factors(
+    axis: Ints, column: Ints, knot: Floats, order: Ints, centre: Floats, increasing: Bools
+) -> Factors:
+    """One factor for each knot. The knots of one `axis` are adjacent and ascending."""
     start, power = _truncated_powers(knot, order)
-    following = np.minimum(np.arange(count)[:, None] + np.arange(PIECES), count - 1)
-    on_axis = (axis[following] == axis[:, None]) & (following - following[:, :1] == np.arange(PIECES))
-    mix = np.zeros((count, PIECES))
-    mix[:, 0] = 1.0
-    if order and increasing.any():
-        knots_ahead = np.where(on_axis, knot[following], 1.0)[increasing]
-        mix[increasing] = _ramps(knots_ahead, order)
-    thresholds = np.where(on_axis & (mix != 0), start[following], np.inf)
-    thresholds[:, 0] = np.where(on_axis, start[following], np.inf).min(axis=1)
-    polynomials = (mix * on_axis)[:, :, None] * power[following]
-    return Factors(column, knot, increasing, thresholds, polynomials)
+    thresholds, polynomials = np.full((len(knot), PIECES), np.inf), np.zeros((len(knot), PIECES, POWERS))
+    thresholds[:, 0], polynomials[:, 0] = start, power
 
-
-def _truncated_powers(knot: Floats, order: int) -> tuple[Floats, Floats]:
-    """Where each (x - u)+^order / order! starts to be non-zero, and its polynomial from there on."""
-    power = np.zeros((len(knot), POWERS))
-    for degree, coefficient in enumerate([(1.0,), (-knot, 1.0), (knot**2 / 2, -knot, 0.5)][order]):
-        power[:, degree] = coefficient
+    # Left of the centre, a factor faces left: it is a polynomial that is taken away again from the knot on.
     linear = knot == LINEAR
-    power[linear] = 0.0, 1.0, 0.0
-    just_above = np.nextafter(np.maximum(knot, np.finfo(float).tiny), np.inf)
-    return np.where(linear | (order > 0), just_above, knot), power
+    left = (centre > 0) & ~linear & np.where(order == 0, knot <= centre, knot < centre)
+    mirrored = power[left] * (-1.0) ** order[left, None]
+    thresholds[left, 0], thresholds[left, 1] = -np.inf, start[left]
+    polynomials[left, 0], polynomials[left, 1] = mirrored, -mirrored
+    shifted = (centre > 0) & linear
+    thresholds[shifted, 0], polynomials[shifted, 0, 0] = -np.inf, -centre[shifted]
+
+    ramp = np.flatnonzero(increasing & (order > 0))
+    if len(ramp):
+        ahead = ramp[:, None] + np.arange(PIECES)
+        following = np.minimum(ahead, len(knot) - 1)
+        on_axis = (ahead == following) & (axis[following] == axis[ramp, None])
+        mix = _ramps(np.where(on_axis, knot[following], 1.0), order[ramp])
+        thresholds[ramp] = np.where(mix != 0, start[following], np.inf)
+        polynomials[ramp] = mix[:, :, None] * power[following]
+    return Factors(column, knot, order, centre, increasing, thresholds, polynomials)
 
 
-def _ramps(knots: Floats, order: int) -> Floats:
+def _truncated_powers(knot: Floats, order: Ints) -> tuple[Floats, Floats]:
+    """Where each (x - u)+^order / order! starts to be non-zero, and its polynomial from there on."""
+    order, knot = np.where(knot == LINEAR, 1, order), np.maximum(knot, 0)
+    power = np.empty((len(knot), POWERS))
+    power[:, 0] = (-knot) ** order / np.maximum(order, 1)
+    power[:, 1] = np.where(order == 2, -knot, order)
+    power[:, 2] = (order == 2) / 2
+    return np.where(order > 0, np.nextafter(np.maximum(knot, 1e-300), np.inf), knot), power
+
+
+def _ramps(knots: Floats, order: Ints) -> Floats:
     """Mixtures of three successive truncated powers whose slope is a box (order 1) or a hat (order 2).
 
     Non-negative multiples of truncated powers could only be convex; of these, any increasing spline.
     """
-    below_top = knots < 1
-    if order == 1:
-        return below_top * np.array([1.0, -1.0, 0.0])
-    gaps = np.diff(knots, axis=1)
+    gaps, linear = np.diff(knots, axis=1), knots[:, 0] == LINEAR
     rise, fall = np.divide(1.0, gaps, out=np.zeros_like(gaps), where=gaps > 0).T
-    linear = knots[:, 0] == LINEAR
     rise[linear] = 0.0
-    return below_top * np.column_stack([rise + linear, -rise - fall, fall])
+    hats = np.column_stack([rise + linear, -rise - fall, fall])
+    return np.where(order[:, None] == 1, [1.0, -1.0, 0.0], hats) * (knots < 1)

@@ -24,14 +24,18 @@ class Grid(NamedTuple):
     block_starts: Ints
     table_sizes: Ints
     axis_columns: Ints
-    axis_starts: Ints
-    axis_sizes: Ints
+    axis_factors: Ints
+    """Where each axis starts among the factors, and last their number."""
+    axis_cells: Ints
+    """The same, among the thresholds."""
     axis_powers: Ints
     """How many powers of x, from the zeroth, the factors of each axis have."""
     thresholds: Floats
-    stencils: Floats
-    """A factor's coefficients on the (cell, power) suffix sums, from its own cell on."""
-    stencil_sizes: Ints
+    """Where each cell starts."""
+    stencil_edges: Ints
+    stencil_places: Ints
+    stencil_weights: Floats
+    """A factor is a weighted sum of its axis's suffix sums, at a few (cell, power) places."""
 
 
 class Cells(NamedTuple):
@@ -60,12 +64,8 @@ def sort_into_cells(grid: Grid, cells: Cells, bins: Ints, places: Ints, counts: 
     """Fill in `cells` from its `X`, by a counting sort for each block."""
     n = cells.X.shape[1]
     for axis in range(len(grid.axis_columns)):
-        _bin(
-            cells.X[grid.axis_columns[axis]],
-            grid.thresholds[grid.axis_starts[axis] :],
-            grid.axis_sizes[axis],
-            bins[axis],
-        )
+        thresholds = grid.thresholds[grid.axis_cells[axis] : grid.axis_cells[axis + 1]]
+        _bin(cells.X[grid.axis_columns[axis]], thresholds, bins[axis])
     run = 0
     for b in range(len(grid.degrees)):
         size = grid.table_sizes[b]
@@ -73,9 +73,9 @@ def sort_into_cells(grid: Grid, cells: Cells, bins: Ints, places: Ints, counts: 
             places[i] = 0 if size else -1
         for a in range(grid.degrees[b]):
             axis = grid.block_axes[b, a]
-            knots, powers, cell = grid.axis_sizes[axis], grid.axis_powers[axis], bins[axis]
+            (_, n_cells, powers), cell = _shape(grid, axis), bins[axis]
             for i in range(n):
-                places[i] = -1 if min(places[i], cell[i]) < 0 else (places[i] * knots + cell[i]) * powers
+                places[i] = -1 if min(places[i], cell[i]) < 0 else (places[i] * n_cells + cell[i]) * powers
         for place in range(size):
             counts[place] = 0
         for i in range(n):
@@ -95,8 +95,16 @@ def sort_into_cells(grid: Grid, cells: Cells, bins: Ints, places: Ints, counts: 
 
 
 @subroutine
-def _bin(x: Floats, thresholds: Floats, size: int, out: Ints) -> None:
-    """The last of the first `size` thresholds that each value reaches, or -1, by a branchless search."""
+def _shape(grid: Grid, axis: int) -> tuple[int, int, int]:
+    """An axis's numbers of factors, cells and powers."""
+    factors, cells = grid.axis_factors, grid.axis_cells
+    return factors[axis + 1] - factors[axis], cells[axis + 1] - cells[axis], grid.axis_powers[axis]
+
+
+@subroutine
+def _bin(x: Floats, thresholds: Floats, out: Ints) -> None:
+    """The last threshold that each value reaches, or -1, by a branchless search."""
+    size = len(thresholds)
     for i in range(len(x)):
         out[i] = -1
     while size:
@@ -112,14 +120,14 @@ def _fill_monomials(grid: Grid, b: int, X: Floats, monomials: Floats, places: In
     count = stride = 1
     for a in range(grid.degrees[b] - 1, -1, -1):
         axis = grid.block_axes[b, a]
-        x, powers = X[grid.axis_columns[axis]], grid.axis_powers[axis]
+        x, (_, n_cells, powers) = X[grid.axis_columns[axis]], _shape(grid, axis)
         for m in range(count, count * powers):
             lower, higher = monomials[m - count], monomials[m]
             for i in range(len(x)):
                 higher[i] = lower[i] * x[i]
             places[m] = places[m - count] + stride
         count *= powers
-        stride *= powers * grid.axis_sizes[axis]
+        stride *= powers * n_cells
     return count
 
 
@@ -140,9 +148,10 @@ def correlate(
         outer = 1
         for a in range(grid.degrees[b]):
             axis = grid.block_axes[b, a]
-            size //= grid.axis_sizes[axis] * grid.axis_powers[axis]
-            _moments_to_factors(grid, axis, outer, size * lanes, table, spare, width)
-            table, spare, outer = spare, table, outer * grid.axis_sizes[axis]
+            n_factors, n_cells, powers = _shape(grid, axis)
+            size //= n_cells * powers
+            _moments_to_factors(grid, axis, outer, size, table, spare, width)
+            table, spare, outer = spare, table, outer * n_factors
         for t in range(outer):
             add_to(out, (grid.block_starts[b] + t) * lanes, load(table, t * lanes, width))
 
@@ -158,14 +167,15 @@ def predict(
             continue
         table, spare, outer, size = scratch.table, scratch.spare, 1, 1
         for a in range(grid.degrees[b]):
-            outer *= grid.axis_sizes[grid.block_axes[b, a]]
+            outer *= _shape(grid, grid.block_axes[b, a])[0]
         for t in range(outer):
             store(table, t * lanes, load(coefficients, (grid.block_starts[b] + t) * lanes, width))
         for a in range(grid.degrees[b] - 1, -1, -1):
             axis = grid.block_axes[b, a]
-            outer //= grid.axis_sizes[axis]
-            _factors_to_polynomials(grid, axis, outer, size * lanes, table, spare, width)
-            table, spare, size = spare, table, size * grid.axis_sizes[axis] * grid.axis_powers[axis]
+            n_factors, n_cells, powers = _shape(grid, axis)
+            outer //= n_factors
+            _factors_to_polynomials(grid, axis, outer, size, table, spare, width)
+            table, spare, size = spare, table, size * n_cells * powers
         count = _fill_monomials(grid, b, cells.X, scratch.monomials, scratch.places)
         _spread_cells(cells, b, scratch.monomials[:count], scratch.places, table, out, width)
 
@@ -224,19 +234,20 @@ def _moments_to_factors(
     grid: Grid, axis: int, outer: int, inner: int, moments: Floats, out: Floats, width: Width
 ) -> None:
     """Turn a table by (outer, cell, power, inner) into one by (outer, factor, inner)."""
-    lanes, knots, first = len(width), grid.axis_sizes[axis], grid.axis_starts[axis]
-    step = grid.axis_powers[axis] * inner
+    (n_factors, n_cells, powers), first, lanes = _shape(grid, axis), grid.axis_factors[axis], len(width)
+    step = powers * inner
     for o in range(outer):
-        for k in range(knots - 1, -1, -1):
-            cell = (o * knots + k) * step
-            for j in range(step // lanes if k < knots - 1 else 0):
-                add_to(moments, cell + j * lanes, load(moments, cell + step + j * lanes, width))
-            stencil = grid.stencils[first + k]
-            for j in range(inner // lanes):
+        start = o * n_cells * step
+        for j in range(start + (n_cells - 1) * step - 1, start - 1, -1):
+            add_to(moments, j * lanes, load(moments, (j + step) * lanes, width))
+        for f in range(n_factors):
+            target = (o * n_factors + f) * inner
+            for j in range(inner):
                 value = zeros(width)
-                for s in range(grid.stencil_sizes[first + k]):
-                    value += stencil[s] * load(moments, cell + s * inner + j * lanes, width)
-                store(out, (o * knots + k) * inner + j * lanes, value)
+                for s in range(grid.stencil_edges[first + f], grid.stencil_edges[first + f + 1]):
+                    source = start + grid.stencil_places[s] * inner + j
+                    value += grid.stencil_weights[s] * load(moments, source * lanes, width)
+                store(out, (target + j) * lanes, value)
 
 
 @subroutine
@@ -244,16 +255,19 @@ def _factors_to_polynomials(
     grid: Grid, axis: int, outer: int, inner: int, coefficients: Floats, out: Floats, width: Width
 ) -> None:
     """The transpose of `_moments_to_factors`."""
-    lanes, knots, first = len(width), grid.axis_sizes[axis], grid.axis_starts[axis]
-    step = grid.axis_powers[axis] * inner
-    for j in range(outer * knots * step // lanes):
-        store(out, j * lanes, zeros(width))
+    (n_factors, n_cells, powers), first, lanes = _shape(grid, axis), grid.axis_factors[axis], len(width)
+    step = powers * inner
     for o in range(outer):
-        for k in range(knots):
-            cell, stencil = (o * knots + k) * step, grid.stencils[first + k]
-            for j in range(inner // lanes):
-                value = load(coefficients, (o * knots + k) * inner + j * lanes, width)
-                for s in range(grid.stencil_sizes[first + k]):
-                    add_to(out, cell + s * inner + j * lanes, stencil[s] * value)
-            for j in range(step // lanes if k else 0):
-                add_to(out, cell + j * lanes, load(out, cell - step + j * lanes, width))
+        start = o * n_cells * step
+        for j in range(start, start + n_cells * step):
+            store(out, j * lanes, zeros(width))
+        for f in range(n_factors):
+            source = (o * n_factors + f) * inner
+            for s in range(grid.stencil_edges[first + f], grid.stencil_edges[first + f + 1]):
+                target, weight = start + grid.stencil_places[s] * inner, grid.stencil_weights[s]
+                for j in range(inner):
+                    add_to(
+                        out, (target + j) * lanes, weight * load(coefficients, (source + j) * lanes, width)
+                    )
+        for j in range(start + step, start + n_cells * step):
+            add_to(out, j * lanes, load(out, (j - step) * lanes, width))

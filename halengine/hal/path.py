@@ -59,7 +59,8 @@ class Path:
     """Minimises weighted mean loss (half the squared error) + alpha x the L1 norm of the terms' coefficients.
 
     `X` lies in [0, 1]. `folds` labels the rows from 0; lane v leaves fold v out, and the last lane is the full
-    sample. The intercept and the `unpenalised` columns are not penalised.
+    sample. The intercept and the `unpenalised` columns are not penalised. `penalties` multiply alpha, by block
+    or by lane and block; an infinite one bars the block.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Path:
         weights: Floats | None = None,
         offset: Floats | None = None,
         unpenalised: Floats | None = None,
+        penalties: Floats | None = None,
         n_jobs: int = 1,
     ) -> None:
         if loss not in LOSSES:
@@ -104,7 +106,17 @@ class Path:
         self._rows = Rows(design, free, y, weights, offset, LOSSES[loss], n_jobs)
         self._scale = float(np.sqrt((weights * y**2).sum())) + 1e-4 * abs(self._shift) or 1.0
 
-        self._walk = _Walk(Objective(self._rows, labels.astype(int), self.n_folds), self._null(), self._scale)
+        self._penalties = np.ones((self.n_folds + 1, len(basis.blocks)))
+        if penalties is not None:
+            if np.shape(penalties) not in (self._penalties.shape, (len(basis.blocks),)) or not np.all(
+                penalties > 0
+            ):
+                raise InputError(
+                    "penalties must be positive, with one for each block or each lane and block."
+                )
+            self._penalties[:] = penalties
+        objective = Objective(self._rows, labels.astype(int), self.n_folds)
+        self._walk = _Walk(objective, self._penalties, self._null(), self._scale)
         self.alpha_max = self._walk.alpha_max
         """The least penalty at which the full-sample fit has no terms."""
 
@@ -197,7 +209,7 @@ class Path:
     def _alone(self) -> "_Walk":
         variables, coefficients = self._null()
         objective = Objective(self._rows, np.zeros(len(self._rows.y), int), 0)
-        return _Walk(objective, Point(variables, coefficients[-1:]), self._scale)
+        return _Walk(objective, self._penalties[-1:], Point(variables, coefficients[-1:]), self._scale)
 
     def _full_walk(self) -> "_Walk":
         if not self.n_folds:
@@ -230,12 +242,12 @@ class Path:
 class _Walk:
     """A descent that remembers where it has been, and reaches a penalty in short steps from the nearest."""
 
-    def __init__(self, objective: Objective, null: Point, scale: float) -> None:
-        self.descent, self._finest = Descent(objective, null), 1e-13 * scale
-        self.descent.solve(0.0, 1e-9 * scale, support=null)
-        largest = self.descent.largest_gradient()
-        self.has_signal = largest > 1e-8 * scale
-        self.alpha_max = largest if self.has_signal else 1e-8 * scale
+    def __init__(self, objective: Objective, penalties: Floats, null: Point, scale: float) -> None:
+        self.descent = Descent(objective, penalties, null, finest=1e-13 * scale)
+        self.descent.refit(null, 1e-9 * scale)
+        gradients = self.descent.steepest_gradients()
+        self.has_signal = bool((gradients > 1e-8 * scale)[penalties[-1] < np.inf].any())
+        self.alpha_max = float((gradients / penalties[-1]).max()) if self.has_signal else 1e-4 * scale
         self.visited = {self.alpha_max: self.descent.point}
         self._alpha: float | None = self.alpha_max
 
@@ -251,10 +263,10 @@ class _Walk:
     def relax(self, start: Point, slack: float) -> bool:
         self.descent.move_to(start)
         self._alpha = None
-        return self.descent.solve(0.0, max(slack, self._finest), support=start)
+        return self.descent.refit(start, slack)
 
     def _solve(self, alpha: float, tolerance: float) -> bool:
-        converged = self.descent.solve(alpha, max(tolerance * min(alpha, self.alpha_max), self._finest))
+        converged = self.descent.solve(alpha, tolerance * min(alpha, self.alpha_max))
         self.visited[alpha], self._alpha = self.descent.point, alpha
         return converged
 

@@ -21,19 +21,18 @@ class Terms:
     factors: Factors
     products: Ints
     """For each term, its rows of `factors`, padded with -1."""
-    order: int
 
     @classmethod
-    def of(cls, factors: Factors, products: Ints, order: int) -> "Terms":
+    def of(cls, factors: Factors, products: Ints) -> "Terms":
         """The terms with only the factors that they use."""
         used = np.unique(products[products >= 0])
-        return cls(factors.take(used), np.where(products < 0, -1, np.searchsorted(used, products)), order)
+        return cls(factors.take(used), np.where(products < 0, -1, np.searchsorted(used, products)))
 
     def __len__(self) -> int:
         return len(self.products)
 
     def __getitem__(self, which: Ints | Bools | slice) -> "Terms":
-        return Terms.of(self.factors, self.products[which], self.order)
+        return Terms.of(self.factors, self.products[which])
 
     @property
     def columns(self) -> Ints:
@@ -44,6 +43,16 @@ class Terms:
     def knots(self) -> Floats:
         """Each term's knots, padded with NaN."""
         return np.append(self.factors.knot, np.nan)[self.products]
+
+    @property
+    def orders(self) -> Ints:
+        """The spline order of each term's factors, padded with -1."""
+        return np.append(self.factors.order, -1)[self.products]
+
+    @property
+    def centres(self) -> Floats:
+        """The centre of each term's factors, padded with NaN."""
+        return np.append(self.factors.centre, np.nan)[self.products]
 
     @property
     def nonnegative(self) -> Bools:

@@ -42,7 +42,7 @@ class WorkingSet:
         products = self._products_of(variables)
         weights, loss = self._weights[None], self._rows.loss
         if not loss.quadratic:
-            terms = Terms.of(self._factors, products, 0)
+            terms = Terms.of(self._factors, products)
             lanes = coefficients if self._own_curvature else coefficients[-1:]
             eta = np.array([terms.combine(self._X, lane) for lane in lanes]) + self._offset
             variance = loss.variance(loss.mean(eta))
@@ -53,10 +53,14 @@ class WorkingSet:
         self._extend(variables, products)
         self.coefficients[:] = coefficients
 
-    def move_to(self, coefficients: Floats) -> None:
-        """Set the coefficients, and keep the Hessians."""
-        self.coefficients[:] = coefficients
-        self.models.n_active[:] = 0
+    def move_to(self, variables: Ints, coefficients: Floats) -> None:
+        """Jump to other coefficients, keeping the Hessians if they do not depend on them."""
+        if not self._rows.loss.quadratic or not np.isin(variables, self.variables).all():
+            self.restart(variables, coefficients)
+            return
+        order = np.argsort(self.variables)
+        self.coefficients[:], self.models.n_active[:] = 0.0, 0
+        self.coefficients[:, order[np.searchsorted(self.variables[order], variables)]] = coefficients
 
     def sharpen(self) -> None:
         """Take more care over the Hessians from the next restart on."""
@@ -74,7 +78,7 @@ class WorkingSet:
         """Add variables, at zero."""
         self._extend(variables, self._products_of(variables))
 
-    def minimise(self, lanes: Ints, gradient: Floats, upper: Floats, lower: Floats, slack: float) -> None:
+    def minimise(self, lanes: Ints, gradient: Floats, upper: Floats, lower: Floats, slack: Floats) -> None:
         """Move `lanes` to the minima of their penalised models. Arrays are by lane and variable."""
         capacity = self.models.coefficients.shape[1]
         n_jobs = self._rows.n_jobs if len(self.variables) ** 3 > _PARALLEL_WORK else 1
@@ -110,7 +114,7 @@ class WorkingSet:
         self.variables = np.concatenate([self.variables, variables])
         self._products = np.concatenate([self._products, products])
         self.models.coefficients[:, old:] = 0.0
-        terms = Terms.of(self._factors, self._products, 0)
+        terms = Terms.of(self._factors, self._products)
         for lane, weights in enumerate(self._curvature):
             shares = self._cross_products(terms, weights, new)
             lanes = (lane, lane + 1) if len(self._curvature) > 1 else (0, len(shares))
@@ -178,5 +182,6 @@ def _with_free_columns(objective: Objective) -> Factors:
     thresholds, polynomials = np.full((count, PIECES), np.inf), np.zeros((count, PIECES, POWERS))
     thresholds[:, 0], polynomials[:, 0, 1] = -np.inf, 1.0
     columns = design.X.shape[1] + np.arange(count)
-    free = Factors(columns, np.full(count, LINEAR), np.zeros(count, bool), thresholds, polynomials)
+    knots, orders, centres = np.full(count, LINEAR), np.ones(count, int), np.zeros(count)
+    free = Factors(columns, knots, orders, centres, np.zeros(count, bool), thresholds, polynomials)
     return Factors(*map(np.concatenate, zip(design.basis.factors, free, strict=True)))

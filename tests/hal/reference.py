@@ -40,10 +40,12 @@ def make_basis(X, order, counts=(6, 3), crossed=True, increasing=()):
     return Basis(blocks, order, increasing)
 
 
-def spline(x, knot, order):
+def spline(x, knot, order, centre=0.0):
     if knot == LINEAR:
-        return x
-    return [1.0 * (x >= knot), np.maximum(x - knot, 0), np.maximum(x - knot, 0) ** 2 / 2][order]
+        return x - centre
+    if order == 0:
+        return 1.0 * (x < knot if centre > 0 and knot <= centre else x >= knot)
+    return np.maximum(knot - x if knot < centre else x - knot, 0) ** order / order
 
 
 def rising_spline(x, knot, order, knots):
@@ -66,13 +68,15 @@ def matrix(basis, X, increasing=()):
     """The design matrix, and which of its columns may not have a negative coefficient."""
     columns, nonnegative = [], []
     for block in basis.blocks:
+        order = basis.order if block.order is None else block.order
+        centres = block.centres or (0.0,) * len(block.columns)
         for point in product(*block.knots) if block.crossed else zip(*block.knots, strict=True):
             values = np.ones(len(X))
-            for j, knot, knots in zip(block.columns, point, block.knots, strict=True):
+            for j, knot, knots, centre in zip(block.columns, point, block.knots, centres, strict=True):
                 if j in increasing:
-                    values = values * rising_spline(X[:, j], knot, basis.order, np.unique(knots))
+                    values = values * rising_spline(X[:, j], knot, order, np.unique(knots))
                 else:
-                    values = values * spline(X[:, j], knot, basis.order)
+                    values = values * spline(X[:, j], knot, order, centre)
             columns.append(values)
             nonnegative.append(any(j in increasing for j in block.columns))
     return np.column_stack(columns), np.array(nonnegative)
@@ -85,7 +89,17 @@ def dense_coefficients(solution, size):
 
 
 def worst_violation(
-    solution, basis, X, y, loss, folds=None, weights=None, offset=None, unpenalised=None, increasing=()
+    solution,
+    basis,
+    X,
+    y,
+    loss,
+    folds=None,
+    weights=None,
+    offset=None,
+    unpenalised=None,
+    penalties=1.0,
+    increasing=(),
 ):
     """The largest violation of an optimality condition in any lane, as a share of the penalty."""
     n = len(y)
@@ -97,6 +111,9 @@ def worst_violation(
         eta = solution.intercepts[lane] + extra @ solution.unpenalised[lane] + design @ beta
         residual = share / share.sum() * (y - LOSSES[loss].mean(eta + (0 if offset is None else offset)))
         gradient = design.T @ residual
+        gradient /= np.repeat(
+            np.broadcast_to(penalties, (lanes, len(basis.blocks)))[lane], np.diff(basis.starts)
+        )
         outside = np.where(nonnegative, gradient, abs(gradient)) - alpha
         terms = np.where(beta != 0, abs(gradient - alpha * np.sign(beta)), outside)
         assert (beta[nonnegative] >= 0).all()

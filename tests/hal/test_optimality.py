@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from halengine.hal import Path
+from halengine.hal import Basis, Path
 from tests.hal.reference import covariates, make_basis, outcome, worst_violation
 
 LOSSES = ["squared", "logistic", "poisson"]
@@ -28,3 +30,24 @@ def test_every_lane_is_optimal_over_the_whole_basis(loss, order, crossed, increa
         solution = path.solution(alpha)
         assert solution.converged
         assert worst_violation(solution, basis, X, y, loss, **data, increasing=increasing) < 1e-3
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("n_folds", [2, 10, 15])
+def test_blocks_may_have_their_own_orders_centres_and_penalties(loss, n_folds):
+    rng = np.random.default_rng(n_folds)
+    X = covariates(rng, 300)
+    y = outcome(rng, X, loss)
+    blocks = [
+        replace(block, order=order, centres=tuple(np.median(X[:, block.columns], axis=0)))
+        for order in (0, 1, 2)
+        for block in make_basis(X, 2, (6, 3)).blocks
+    ]
+    basis, penalties = Basis(blocks, 1), rng.lognormal(size=(n_folds + 1, len(blocks)))
+    penalties[rng.random(penalties.shape) < 0.3] = np.inf
+    data = {"folds": np.arange(300) % n_folds, "penalties": penalties}
+    path = Path(basis, X, y, loss=loss, **data)
+    solution = path.solution(path.cross_validate().alpha / 3)
+    assert worst_violation(solution, basis, X, y, loss, **data) < 1e-3
+    assert not solution.coefficients[np.isinf(penalties[:, basis.block_of(solution.indices)])].any()
+    assert path.relax(solution).converged

@@ -12,6 +12,7 @@ from halengine.arrays import Floats, Ints
 from halengine.cohort.cohort import Cohort
 
 BAND_DRAWS = 10_000
+FEW_EVENTS = 20
 UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -95,6 +96,17 @@ class Inference:
     def std_errors(self, estimate: Estimate) -> Floats:
         variance = np.diag(self.covariance(estimate.influence))
         return np.sqrt(variance if estimate.floor is None else np.maximum(variance, np.diag(estimate.floor)))
+
+    def allow_for_few_events(self, risks: Estimate, rarer: Floats, effective_sizes: Floats) -> Estimate:
+        """Add the variance of one more event (Agresti and Caffo 2000); with none, of the rule of three.
+
+        `rarer` counts, for each risk, the events or the non-events, whichever are fewer.
+        """
+        if rarer.min() >= FEW_EVENTS:
+            return risks
+        added = np.select([rarer == 0, rarer < FEW_EVENTS], [2.5, 1.0]) / effective_sizes**2
+        base = self.covariance(risks.influence) if risks.floor is None else risks.floor
+        return replace(risks, floor=base + np.diag(added))
 
     @property
     def critical(self) -> float:

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 NUMERICAL_PACKAGES = ("numba", "numpy", "scikit-learn", "scipy")
+SHORT_COLUMN = 1000
+"""Below this, text is hashed faster than it is coded."""
 
 
 def content_key(*parts: Any) -> str:
@@ -34,6 +36,10 @@ def column_digest(column: pd.Series) -> str:
         values = column.to_numpy()
         if values.dtype.kind == "f" and np.isnan(values).any():
             values = np.where(np.isnan(values), np.nan, values)  # NaNs differ in their sign bit
+    elif len(column) < SHORT_COLUMN and not isinstance(column.dtype, pd.CategoricalDtype):
+        values = np.array(
+            [json.dumps(column.to_numpy(dtype=object, na_value=None).tolist(), default=str)], "S"
+        )
     else:
         coded = column.astype("category").array
         digest.update(json.dumps([str(level) for level in coded.categories]).encode())

@@ -6,10 +6,20 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+
+from halengine.arrays import Tables
+from halengine.cohort.build import build_cohort
+from halengine.estimators.base import Estimator
+from halengine.estimators.resolve import resolve_analyses
+from halengine.plan import schedule
+from halengine.run import run_jobs
+from halengine.spec.study import Study
+from halengine.steps import Step
+from halengine.store.base import MemoryStore, Store
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -31,6 +41,18 @@ def replicate(run: Callable[[int], Result], seeds: Iterable[int], jobs: int = 1)
         return [run(seed) for seed in seeds]
     with ProcessPoolExecutor(jobs) as pool:
         return list(pool.map(run, seeds, chunksize=4))
+
+
+def answers(
+    data: pd.DataFrame | dict[str, pd.DataFrame], store: Store | None = None, **settings: Any
+) -> dict[str, Tables]:
+    """Each declared analysis's tables, by name: `analyze` without its companions and its report."""
+    study, store = Study.parse(settings), store or MemoryStore()
+    cohort = build_cohort(study, data if isinstance(data, dict) else {"data": data})
+    declared: list[Step] = [step for step in resolve_analyses(study, cohort) if step.role != "companion"]
+    jobs = schedule(declared, cohort)
+    run_jobs(jobs, cohort, store)
+    return {job.step.name: store.read(job.key) for job in jobs if isinstance(job.step, Estimator)}
 
 
 def summarise(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

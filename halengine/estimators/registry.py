@@ -2,5 +2,6 @@
 
 from halengine.estimators.base import Estimator
 from halengine.estimators.point import POINT_ESTIMATORS
+from halengine.estimators.survival import SURVIVAL_ESTIMATORS
 
-ESTIMATORS: tuple[type[Estimator], ...] = (*POINT_ESTIMATORS,)
+ESTIMATORS: tuple[type[Estimator], ...] = (*POINT_ESTIMATORS, *SURVIVAL_ESTIMATORS)

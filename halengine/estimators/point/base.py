@@ -28,7 +28,6 @@ from halengine.steps import Inputs, Step
 
 MOST_SUBGROUPS = 20
 FEWEST_IN_SUBGROUP_ARM = 5
-FEW_EVENTS = 20
 OTHER_BOUNDS = (0.005, 0.025, 0.05)
 
 
@@ -88,8 +87,12 @@ class ArmComparison(Estimator):
     ) -> Answer:
         """The answer for one target, whose residuals had these `weights`."""
         findings: list[Finding] = []
+        seen = weights > 0
+        counts = {"observed": seen.sum(axis=0)}
         if cohort.outcome(self.outcome).type == "binary":
-            means = self._allow_for_few_events(cohort, means, weights)
+            counts["events"] = events = np.nan_to_num(cohort.y(self.outcome)) @ seen
+            rarer = np.minimum(events, counts["observed"] - events)
+            means = self.inference(cohort).allow_for_few_events(means, rarer, effective_size(weights))
         tables = self.compare_arms(cohort, means, crude_means(cohort, self.outcome, target), std_errors)
         undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
         if undefined.any():
@@ -99,24 +102,10 @@ class ArmComparison(Estimator):
                 "Ask for the difference, 'ate'."
             )
             findings.append(warning("undefined_ratio", message))
-        seen = weights > 0
-        tables["arm_means"]["observed"] = seen.sum(axis=0)
-        if cohort.outcome(self.outcome).type == "binary":
-            tables["arm_means"]["events"] = np.nan_to_num(cohort.y(self.outcome)) @ seen
+        tables["arm_means"] = tables["arm_means"].assign(**counts)
         if target.subgroup is not None:
             tables["estimates"]["n"] = int(target.rows.sum())
         return Answer(tables, findings)
-
-    def _allow_for_few_events(self, cohort: Cohort, means: Estimate, weights: Floats) -> Estimate:
-        """Add the variance of one more event (Agresti and Caffo 2000); with none, of the rule of three."""
-        seen = weights > 0
-        events = np.nan_to_num(cohort.y(self.outcome)) @ seen
-        rarer = np.minimum(events, seen.sum(axis=0) - events)
-        if rarer.min() >= FEW_EVENTS:
-            return means
-        added = np.select([rarer == 0, rarer < FEW_EVENTS], [2.5, 1.0]) / effective_size(weights) ** 2
-        base = self.inference(cohort).covariance(means.influence) if means.floor is None else means.floor
-        return replace(means, floor=base + np.diag(added))
 
     def join(self, cohort: Cohort, answers: Sequence[tuple[Target, Answer]]) -> Answer:
         """Stack the targets' answers, with intervals that hold for all of them together."""

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# Every module with a `main` runs, so a new benchmark or validation needs no line here.
+modules = $(subst /,.,$(basename $(shell grep -l '^def main' $(1)/*.py)))
+
+.PHONY: demo test lint bench validate lock
+
+demo: .venv/runtime.installed
+	$(BIN)/halengine run data/nhefs/study.toml data/trial_registry/study.toml --out out
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/bench.installed
+	set -e; for module in $(call modules,benchmarks); do $(BIN)/python -m $$module; done
+
+validate: .venv/bench.installed
+	set -e; for module in $(call modules,validation); do $(BIN)/python -m $$module; done
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "halengine needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt requirements/build.txt pyproject.toml | .venv/pyvenv.cfg
+	@echo "Installing the $* dependencies into .venv; the first time takes a minute or two."
+	$(INSTALL) --require-hashes --no-deps -r requirements/build.txt -r $<
+	$(INSTALL) --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Only this target needs uv. One resolution pins every list, so they agree with each other.
+lock:
+	uv lock
+	$(call pin,runtime,--no-default-groups --all-extras)
+	$(call pin,build,--only-group build)
+	$(call pin,dev,--all-extras)
+	$(call pin,bench,--all-extras --group bench)
+	rm uv.lock
+
+pin = uv export --quiet --frozen --no-emit-project --no-header --no-annotate $(2) --output-file requirements/$(1).txt

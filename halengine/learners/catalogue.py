@@ -92,20 +92,18 @@ class Catalogue:
 
     def basis(self, keys: Iterable[Key]) -> Basis:
         rising = [a for a, axis in enumerate(self.axes) if axis.monotone]
-        return Basis(
-            [self._block(key) for key in keys], order=keys[0].order if keys else 1, increasing=rising
-        )
+        return Basis([self._block(key) for key in keys], order=1, increasing=rising)
 
     def _block(self, key: Key) -> Block:
         if key not in self._blocks:
             if self.settings.knot_rule == "all" and len(key.axes) > 1:
-                self._blocks[key] = Block(key.axes, self._points(key), crossed=False)
+                self._blocks[key] = Block(key.axes, self._points(key), crossed=False, order=key.order)
             else:
                 # A monotone term must not change sign with the other covariates in it.
                 centred = self._centred and not any(self.axes[a].monotone for a in key.axes)
                 knots = tuple(self._axis_knots(a, key.order, len(key.axes), centred) for a in key.axes)
                 centres = tuple(self.axes[a].median for a in key.axes) if centred else None
-                self._blocks[key] = Block(key.axes, knots)
+                self._blocks[key] = Block(key.axes, knots, order=key.order, centres=centres)
         return self._blocks[key]
 
     def _axis_knots(self, a: int, order: int, degree: int, centred: bool) -> Floats:

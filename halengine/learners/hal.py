@@ -73,7 +73,7 @@ class HalFit:
     @property
     def order(self) -> int:
         """The highest order among the selected terms."""
-        orders = np.array([self.model.solution.terms.order])
+        orders = self.model.solution.full().terms.orders
         return (
             int(orders.max()) if len(orders) else 1 if self.settings.order == "auto" else self.settings.order
         )
@@ -138,11 +138,11 @@ def fit_hal(settings: Hal, problem: Problem, n_jobs: int = 1) -> HalFit:
     problem = _counted(problem)
     scaling = learn_scaling(problem, features, settings.monotone)
     rows, lanes = _prepare(problem, scaling, n_jobs)
-    catalogue = Catalogue(settings, scaling.splines, rows.scaled, centred=False)
+    catalogue = Catalogue(settings, scaling.splines, rows.scaled, centred=settings.adapts)
     if not scaling.splines or (np.ptp(rows.y) == 0 and rows.offset is None):
         lasso = run_lasso(rows, catalogue.basis([]))
     else:
-        lasso = fit_textbook(catalogue, rows)
+        lasso = (fit_adaptive if settings.adapts else fit_textbook)(catalogue, rows)
     solution = lasso.solution
     if settings.variation_norm is not None:
         solution = lasso.path.solution_at_norm(settings.variation_norm)
@@ -198,6 +198,5 @@ def _prepare(problem: Problem, scaling: Scaling, n_jobs: int) -> tuple[Rows, Int
     lanes = np.where(filled, np.cumsum(filled) - 1, filled.sum())
     scaled, linear = scaling.transform(problem.X)
     folds = lanes[problem.folds]
-    return Rows(
-        scaled, linear, problem.y, problem.loss, folds, problem.weights, problem.offset, n_jobs
-    ), lanes
+    rows = Rows(scaled, linear, problem.y, problem.loss, folds, problem.weights, problem.offset, n_jobs)
+    return rows.merged(), lanes

@@ -7,6 +7,7 @@ import pandas as pd
 
 from halengine.arrays import Floats
 from halengine.hal import LINEAR, Terms
+from halengine.hal.factors import Factors
 from halengine.learners.model import HalModel
 from halengine.learners.problem import Feature
 from halengine.learners.scaling import Axis
@@ -68,14 +69,22 @@ def _variance(columns: Floats, weights: Floats | None) -> Floats:
 
 
 def _factors(terms: Terms, index: int, axes: Sequence[Axis], digits: int) -> list[Factor]:
-    order = terms.order
+    table = terms.factors
     return [
-        _factor(axes[a], knot, centre, order, digits)
-        for a, knot, centre in zip(
-            terms.columns[index], terms.knots[index], 0 * terms.knots[index], strict=True
-        )
-        if a >= 0
+        _ramp(axes[table.column[f]], table.take(np.array([f])), digits)
+        if table.increasing[f] and table.order[f] > 0 and not axes[table.column[f]].binary
+        else _factor(axes[table.column[f]], table.knot[f], table.centre[f], table.order[f], digits)
+        for f in terms.products[index]
+        if f >= 0
     ]
+
+
+def _ramp(axis: Axis, factor: Factors, digits: int) -> Factor:
+    """A monotone covariate's factor, which climbs from 0 at one value to 1 at another."""
+    order, thresholds = int(factor.order[0]), factor.thresholds[0]
+    start, end = (_rounded(axis, at, digits) for at in np.clip(thresholds[[0, order]], 0, 1))
+    height = float(factor.polynomials[0, np.isfinite(thresholds)].sum())
+    return f"{'ramp' if order == 1 else 'smooth_ramp'}({axis.feature.name}, {start:.15g}, {end:.15g})", height
 
 
 def _factor(axis: Axis, knot: float, centre: float, order: int, digits: int) -> Factor:

@@ -79,6 +79,7 @@ class SklearnFit:
             extra = self._weight_arguments(model, problem.weights[rows] / problem.weights[rows].mean())
         try:
             model.fit(X, y.astype(int) if is_classifier(model) else y, **extra)
+            model.predict(X[:1])
         except ValueError as failure:
             # Messages about data may quote it; those about parameters do not.
             about_settings = type(failure).__name__ == "InvalidParameterError"

@@ -33,6 +33,22 @@ class Rows:
     def lanes(self) -> int:
         return int(self.folds.max()) + 2
 
+    def merged(self) -> Self:
+        """Equal rows as one, in a fixed order: a weight of 2 and a repeated row then give the same fit."""
+        keys = [self.folds, self.y, *([] if self.offset is None else [self.offset])]
+        columns = [*self.scaled.T, *self.linear.T]
+        marks = sum((np.sqrt(np.pi + k) * column for k, column in enumerate(columns)), np.zeros(len(self)))
+        rows = self._take(np.lexsort([*keys, marks]))
+        differs = np.zeros(len(self) - 1, bool)
+        for values in (rows.folds, rows.y, rows.offset, rows.scaled, rows.linear):
+            if values is not None and not differs.all():
+                differs |= (values[1:] != values[:-1]).any(axis=tuple(range(1, values.ndim)))
+        if differs.all():
+            return rows
+        firsts = np.flatnonzero(np.append(True, differs))
+        weights = np.add.reduceat(np.ones(len(self)) if rows.weights is None else rows.weights, firsts)
+        return replace(rows._take(firsts), weights=weights)
+
     def sample(self, size: int) -> Self:
         """About `size` rows, weighted to stand for all. Rare outcomes and heavy rows are favoured."""
         if len(self) <= 1.5 * size:
@@ -43,18 +59,13 @@ class Rows:
             telling = weights * np.abs(self.y - chances @ self.y)
             chances = (chances + telling / telling.sum()) / 2 if telling.any() else chances
         chances = np.minimum(size * chances, 1)
-        taken = np.random.default_rng(0).random(len(self)) < chances
-        taken[np.unique(self.folds, return_index=True)[1]] = True
         chances[np.unique(self.folds, return_index=True)[1]] = 1
-        return replace(
-            self,
-            scaled=self.scaled[taken],
-            linear=self.linear[taken],
-            y=self.y[taken],
-            folds=self.folds[taken],
-            weights=weights[taken] / chances[taken],
-            offset=None if self.offset is None else self.offset[taken],
-        )
+        taken = np.flatnonzero(np.random.default_rng(0).random(len(self)) < chances)
+        return replace(self._take(taken), weights=weights[taken] / chances[taken])
+
+    def _take(self, rows: Ints) -> Self:
+        arrays = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, **{name: values[rows] for name, values in arrays.items()})
 
     def link(self, solution: Solution, lanes: Ints | int) -> Floats:
         link = solution.predict(self.scaled, self.linear, lanes)
@@ -86,6 +97,7 @@ def run_lasso(
         weights=rows.weights,
         offset=rows.offset,
         unpenalised=rows.linear,
+        penalties=penalties,
         n_jobs=rows.n_jobs,
     )
     return Lasso(basis, path, path.cross_validate(alphas))

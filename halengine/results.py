@@ -10,6 +10,7 @@ from halengine.arrays import Tables
 
 if TYPE_CHECKING:
     from halengine.plan import Plan
+    from halengine.report.notebook import Plots
     from halengine.store.base import Store
 
 
@@ -38,3 +39,19 @@ class Results:
         from halengine.report import write_report
 
         write_report(self.tables, self.manifest, path)
+
+    def plot(self, kind: str | None = None) -> "Plots":
+        """The report's figures of one kind, such as "forest", "overlap" or "balance"; by default, all."""
+        from halengine.report.notebook import plots
+
+        return plots(self.tables, self.manifest, kind)
+
+    def __repr__(self) -> str:
+        from halengine.report import summary
+
+        return summary(self.tables, self.manifest)
+
+    def _repr_html_(self) -> str:
+        from halengine.report.notebook import display
+
+        return display(self.tables, self.manifest)

@@ -36,7 +36,7 @@ def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 
 def csv_text(table: pd.DataFrame) -> str:
-    """Numbers in full precision. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Numbers in full. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     safe = table.copy()
     for position, dtype in enumerate(table.dtypes):
         if not is_numeric_dtype(dtype):

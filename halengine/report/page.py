@@ -1,14 +1,76 @@
-"""The report as one HTML file."""
+"""The report as one HTML file that needs no network and no script."""
 
 import os
-from html import escape
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from halengine.arrays import Tables
+from halengine.report import words
+from halengine.report.blocks import Block
+from halengine.report.charts.canvas import NARROW, WIDE
 from halengine.report.files import write_whole
-from halengine.report.text import summary
+from halengine.report.opening import opening
+from halengine.report.record import Record
+from halengine.report.sections import SECTIONS
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+    @property
+    def anchor(self) -> str:
+        return self.title.lower().replace(" ", "-")
 
 
 def write_report(tables: Tables, manifest: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    title, body = escape(manifest["study"]["name"]), escape(summary(tables, manifest))
-    write_whole(path, f'<!doctype html><meta charset="utf-8"><title>{title}</title><pre>{body}</pre>')
+    write_whole(path, render(Record(tables, manifest)))
+
+
+def sections(record: Record) -> list[Section]:
+    """The sections that this run has something to put in."""
+    built = (Section(title, list(build(record))) for title, build in SECTIONS.items())
+    return [section for section in built if section.blocks]
+
+
+def render(record: Record) -> str:
+    manifest, name = record.manifest, record.study["name"]
+    byline = (
+        f"Study {name} · {words.moment(manifest['finished'])} · halengine {manifest['software']['halengine']}"
+    )
+    return (
+        templates()
+        .get_template("page.html")
+        .render(
+            title=record.study["protocol"]["title"] or _title(record),
+            byline=byline,
+            opening=opening(record),
+            sections=sections(record),
+        )
+    )
+
+
+def _title(record: Record) -> str:
+    outcomes = words.listing([outcome["name"] for outcome in record.study["outcome"]], 3)
+    return f"The effect of {record.layout['treatment']} on {outcomes}"
+
+
+@cache
+def templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("halengine.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"WIDE": WIDE, "NARROW": NARROW}
+    return environment

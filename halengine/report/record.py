@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,10 @@ class Record:
         names = [name for name, analysis in self.analyses.items() if analysis["role"] == "primary"]
         return names or list(self.analyses)[:1]
 
+    @property
+    def randomised(self) -> bool:
+        return bool(self.layout["trial"] or self.study["treatment"]["probability"])
+
     def outcome(self, analysis: str) -> Row:
         name = self.analyses[analysis]["outcome"]
         return next(outcome for outcome in self.layout["outcomes"] if outcome["name"] == name)
@@ -52,10 +56,30 @@ class Record:
         """An arm's name in prose. A bare code says nothing without its column."""
         return f"{self.layout['treatment']} = {label}" if CODE.fullmatch(label) else label
 
-    def treated_arm(self, contrast: str) -> str | None:
-        """The arm that `contrast` sets against control, if that is all it does."""
+    def sides(self, contrast: str) -> tuple[str, ...]:
+        """The names in prose of the two things that a contrast compares, or of its one arm."""
         arms = self.layout["arms"]
-        return next((arm for arm in arms[1:] if contrast == f"{arm} vs {arms[0]}"), None)
+        if not arms:
+            return tuple(self.arm(dose) for dose in contrast.split(" vs "))
+        treated = [arm for arm in arms[1:] if contrast == f"{arm} vs {arms[0]}"]
+        return (self.arm(treated[0]), self.arm(arms[0])) if treated else (self.arm(contrast),)
+
+    def flag(self, row: Row) -> str:
+        """What must be printed beside any number from this row, whichever table it is from."""
+        related = [row] if "supported" in row else self._estimates_behind(row)
+        invalid = any(estimate.get("caveat") for estimate in self._estimates_behind(row))
+        unsupported = not all(estimate["supported"] for estimate in related)
+        return ", ".join(["not supported"] * unsupported + ["not valid"] * invalid)
+
+    def _estimates_behind(self, row: Row) -> list[Row]:
+        estimates = self._estimates_by_analysis.get(row["analysis"], [])
+        for key in ("subgroup", "contrast"):
+            estimates = [other for other in estimates if other.get(key) == row.get(key)] or estimates
+        return estimates
+
+    @cached_property
+    def _estimates_by_analysis(self) -> dict[str, list[Row]]:
+        return grouped(self.rows("estimates"), "analysis")
 
 
 def grouped(rows: Iterable[Row], key: str | Callable[[Row], Any]) -> dict[Any, list[Row]]:
@@ -64,3 +88,11 @@ def grouped(rows: Iterable[Row], key: str | Callable[[Row], Any]) -> dict[Any, l
     for row in rows:
         groups[row.get(key) if isinstance(key, str) else key(row)].append(row)
     return dict(groups)
+
+
+def distinct(rows: Iterable[Row], columns: Sequence[str]) -> dict[str, list[Row]]:
+    """Each analysis's rows, less the analyses that repeat an earlier one in these columns."""
+    first: dict[tuple[Any, ...], tuple[str, list[Row]]] = {}
+    for name, own in grouped(rows, "analysis").items():
+        first.setdefault(tuple(row.get(column) for row in own for column in columns), (name, own))
+    return dict(first.values())

@@ -1,20 +1,59 @@
 """The results as plain text, for a terminal."""
 
+import re
+import textwrap
 from typing import Any
 
 from halengine.arrays import Tables
-from halengine.report.numbers import estimate_text
-from halengine.report.record import Record
+from halengine.report import words
+from halengine.report.blocks import prose
+from halengine.report.numbers import p_value
+from halengine.report.opening import opening
+from halengine.report.record import Record, grouped
+
+WIDTH = 100
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def summary(tables: Tables, manifest: dict[str, Any]) -> str:
-    """The answer, every estimate and every warning."""
+    """The answer, every estimate, and every warning."""
     record = Record(tables, manifest)
-    lines = [
-        f"{row['analysis']}  {row['contrast']}  {estimate_text(row['estimate'], row['lower'], row['upper'])}"
-        + ("" if row["supported"] else "  not supported")
-        for row in record.rows("estimates")
+    start = opening(record)
+    warnings = grouped(record.rows("findings", severity="warning"), "message")
+    remarks = [
+        *(doubt for doubt in start.doubts if doubt not in warnings),
+        manifest.get("refresh", {}).get("reason"),
+        *(row.get("caveat") for row in record.rows("estimates")),
     ]
-    return "\n".join(
-        [*lines, *(f"Warning: {row['message']}" for row in record.rows("findings", severity="warning"))]
-    )
+    for message, found in warnings.items():
+        names = words.listing([row["analysis"] for row in found if row["analysis"]], 3)
+        remarks.append(f"{words.with_units('Warning', names)}: {message}")
+    parts = [
+        "\n".join(_filled(sentence) for sentence in start.answers),
+        _estimates(record),
+        "\n".join(_filled(f"- {remark}", "  ") for remark in dict.fromkeys(remarks) if remark),
+    ]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _filled(text: str, indent: str = "") -> str:
+    # A flag is never split across lines, so that a search of a log finds it.
+    glued = re.sub(r"not (supported|valid)", "not\0\\1", CONTROL_CHARACTER.sub(" ", text))
+    return textwrap.fill(glued, WIDTH, subsequent_indent=indent, break_on_hyphens=False).replace("\0", " ")
+
+
+def _estimates(record: Record) -> str:
+    lines = [["analysis", "estimand", "contrast", "estimate (interval)", "p-value"]]
+    for row in record.rows("estimates"):
+        cell = words.estimate(record, row)
+        shown = prose(cell.text, cell.detail, cell.flag)
+        cells = [
+            row["analysis"],
+            row["estimand"],
+            words.contrast(record, row),
+            shown,
+            p_value(row["p_value"]),
+        ]
+        lines.append([CONTROL_CHARACTER.sub(" ", text) for text in cells])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

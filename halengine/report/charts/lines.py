@@ -1,0 +1,161 @@
+"""Curves with their intervals and bands."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from halengine.report.charts.canvas import (
+    ALERT,
+    DASHED_GUIDE,
+    GRID,
+    LINE_HEIGHT,
+    MUTED,
+    PENS,
+    Canvas,
+    Chart,
+    Key,
+    Pen,
+    Point,
+    text_width,
+    wrapped,
+)
+from halengine.report.charts.scale import Scale
+
+Values = Sequence[float | None]
+MOST_POINTS = 150
+FEWEST_TO_JOIN = 8
+"""Fewer points than this are marked singly, so that the line between them is not read as data."""
+INTERVAL_OPACITY, BAND_OPACITY, FLAG_OPACITY = 0.2, 0.11, 0.1
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    x: Sequence[float]
+    y: Values
+    interval: tuple[Values, Values] = ((), ())
+    band: tuple[Values, Values] = ((), ())
+    style: int = 0
+    faint: bool = False
+    """Drawn thinly, as a comparison for the series of the same style."""
+    steps: bool = False
+
+
+@dataclass(frozen=True)
+class Lines(Chart):
+    series: Sequence[Series]
+    x_label: str
+    y_label: str
+    interval_label: str = ""
+    band_label: str = ""
+    reference: float | None = None
+    """A horizontal line, such as no effect."""
+    marks: Sequence[tuple[float, str]] = ()
+    """Labelled vertical lines."""
+    flagged: Sequence[float] = ()
+    """The values of x around which the curves must not be taken at face value."""
+    flag: str = ""
+    x_names: Sequence[tuple[float, str]] | None = None
+    log_x: bool = False
+    log_y: bool = False
+    height: int = 230
+
+    def draw(self, canvas: Canvas) -> float:
+        title = wrapped(self.y_label, canvas.width, 2)
+        for index, line in enumerate(title):
+            canvas.text(0, 8 + index * LINE_HEIGHT, line)
+        top = len(title) * LINE_HEIGHT + (26 if self.marks else 12)
+        bottom = top + self.height * (0.8 if canvas.narrow else 1)
+        heights = [v for s in self.series for values in (s.y, *s.interval, *s.band) for v in values]
+        y = Scale.covering([*heights, self.reference], bottom, top, self.log_y)
+        ticks = y.ticks(7 if self.height > 150 else 5)
+        left = max((text_width(text) for _, text in ticks), default=0) + 10
+        places = sorted({place for series in self.series for place in series.x})
+        x = Scale.covering(places, left, canvas.width - 8, self.log_x, padded=len(places) < FEWEST_TO_JOIN)
+        for value, text in ticks:
+            canvas.line([(x.start, y(value)), (x.end, y(value))], Pen(GRID, width=1))
+            canvas.text(left - 7, y(value), text, "end", MUTED)
+        self._annotate(canvas, x, y, places)
+        for series in self.series:
+            _shade(canvas, series, series.band, BAND_OPACITY, x, y)
+            _shade(canvas, series, series.interval, INTERVAL_OPACITY, x, y)
+        for series in self.series:
+            _trace(canvas, series, x, y)
+        return canvas.legend(self._keys(), canvas.x_axis(x, bottom, self.x_label, self.x_names) + 2)
+
+    def _annotate(self, canvas: Canvas, x: Scale, y: Scale, places: list[float]) -> None:
+        middles = [(x(a) + x(b)) / 2 for a, b in zip(places, places[1:], strict=False)]
+        edges, flagged = [x.start, *middles, x.end], set(self.flagged)
+        for is_flagged, run in groupby(range(len(places)), lambda index: places[index] in flagged):
+            if is_flagged:
+                indices = list(run)
+                canvas.box(edges[indices[0]], y.end, edges[indices[-1] + 1], y.start, ALERT, FLAG_OPACITY)
+                _hatch(canvas, edges[indices[0]], edges[indices[-1] + 1], y.start)
+        if self.reference is not None:
+            canvas.line([(x.start, y(self.reference)), (x.end, y(self.reference))], DASHED_GUIDE)
+        for place, label in self.marks:
+            if x.holds(place):
+                reach = text_width(label) / 2
+                canvas.line([(x(place), y.end - 4), (x(place), y.start)], DASHED_GUIDE)
+                centre = min(max(x(place), reach), canvas.width - reach)
+                canvas.text(centre, y.end - 12, label, "middle", MUTED)
+
+    def _keys(self) -> list[Key]:
+        keys = [Key(s.label, _pen(s), marker=_is_marked(s)) for s in self.series if s.label]
+        patch = _pen(self.series[0]) if len({s.style for s in self.series}) == 1 else Pen(MUTED)
+        has_band = any(limit is not None for series in self.series for limit in series.band[0])
+        if self.interval_label and any(v is not None for s in self.series for v in s.interval[0]):
+            keys.append(Key(self.interval_label, patch, opacity=INTERVAL_OPACITY + BAND_OPACITY * has_band))
+        if self.band_label and has_band:
+            keys.append(Key(self.band_label, patch, opacity=BAND_OPACITY))
+        if self.flagged:
+            keys.append(Key(f"Hatched: {self.flag}", Pen(ALERT), opacity=FLAG_OPACITY))
+        return keys
+
+
+def _pen(series: Series) -> Pen:
+    pen = PENS[series.style % len(PENS)]
+    return replace(pen, width=0.9, hollow=True) if series.faint else pen
+
+
+def _is_marked(series: Series) -> bool:
+    return len(series.x) < FEWEST_TO_JOIN and not series.steps
+
+
+def _hatch(canvas: Canvas, left: float, right: float, base: float) -> None:
+    for start in range(round(left), max(round(right) - 5, round(left) + 1), 6):
+        canvas.line([(start, base), (start + 6, base - 10)], Pen(ALERT, width=1))
+
+
+def _stretches(series: Series, columns: Sequence[Values], x: Scale, y: Scale) -> Iterator[list[list[Point]]]:
+    """For each run of rows with no gap, the outline of each column."""
+    rows = list(zip(series.x, *columns, strict=False))
+    stride = -(-len(rows) // MOST_POINTS) or 1
+    for whole, run in groupby([*rows[:-1:stride], *rows[-1:]], lambda row: None not in row):
+        if whole:
+            places, *heights = zip(*run, strict=True)
+            outlines = [[(x(a), y(b)) for a, b in zip(places, column, strict=True)] for column in heights]
+            yield [_stepped(points) for points in outlines] if series.steps else outlines
+
+
+def _stepped(points: list[Point]) -> list[Point]:
+    corners = (((after[0], before[1]), after) for before, after in zip(points, points[1:], strict=False))
+    return [points[0], *(point for pair in corners for point in pair)]
+
+
+def _shade(
+    canvas: Canvas, series: Series, limits: tuple[Values, Values], opacity: float, x: Scale, y: Scale
+) -> None:
+    colour = _pen(series).colour
+    for lower, upper in _stretches(series, limits, x, y):
+        if len(lower) == 1:
+            canvas.box(lower[0][0] - 6, lower[0][1], upper[0][0] + 6, upper[0][1], colour, opacity)
+        else:
+            canvas.area([*lower, *reversed(upper)], colour, opacity)
+
+
+def _trace(canvas: Canvas, series: Series, x: Scale, y: Scale) -> None:
+    for (points,) in _stretches(series, [series.y], x, y):
+        canvas.line(points, _pen(series))
+        for point in points if _is_marked(series) or len(points) == 1 else ():
+            canvas.marker(*point, _pen(series))

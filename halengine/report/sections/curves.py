@@ -1,0 +1,160 @@
+"""Survival, dose-response and conditional-effect curves."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from halengine.report import words
+from halengine.report.blocks import Aside, Block, Cell, Figure, Table, capped, prose
+from halengine.report.charts import Forest, Interval, Lines, Series
+from halengine.report.numbers import count, number, p_value, plain
+from halengine.report.record import Record, Row, distinct, grouped
+
+MOST_FIGURES, MOST_ROWS = 12, 30
+TIMES_AT_RISK = 6
+BANDS = "The interval holds at each point singly; the band holds along the whole curve at once."
+
+
+def curves(record: Record) -> Iterator[Block]:
+    blocks = [*_survival(record), *_doses(record), *_effects(record)]
+    shown, note = capped(blocks, MOST_FIGURES, "figures and tables of curves", "curves")
+    yield from shown
+    if note:
+        yield Aside(note)
+    if tests := record.rows("curve_tests"):
+        yield _tests(record, tests)
+
+
+def series(label: str, rows: list[Row], x: str = "x", style: int = 0, band: bool = True) -> Series:
+    """A curve from rows that have an estimate, an interval and perhaps a band."""
+    rows = sorted(rows, key=lambda row: row[x])
+
+    def column(name: str) -> list[float | None]:
+        return [row.get(name) for row in rows]
+
+    limits = (column("band_lower"), column("band_upper")) if band else ((), ())
+    return Series(
+        label, [row[x] for row in rows], column("estimate"), (column("lower"), column("upper")), limits, style
+    )
+
+
+def _chart(
+    record: Record, rows: list[Row], lines: list[Series], x: str, y: str, null: float | None = None
+) -> Lines:
+    analysis = record.analyses[rows[0]["analysis"]]
+    flagged = [row for row in rows if record.flag(row)]
+    return Lines(
+        lines,
+        x,
+        y,
+        words.interval(analysis),
+        f"{words.level(analysis)} simultaneous band",
+        reference=null,
+        flagged=[row["x"] for row in flagged],
+        flag=record.flag(flagged[0]) if flagged else "",
+    )
+
+
+def _survival(record: Record) -> Iterator[Block]:
+    for own in grouped(record.rows("curves", estimand="survival"), "outcome").values():
+        analyses = distinct(own, ["contrast", "estimate"])
+        crude = next((rows for rows in analyses.values() if rows[0]["estimator"] == "unadjusted"), [])
+        for rows in [rows for rows in analyses.values() if rows is not crude] or [crude]:
+            yield _survival_figure(record, rows, [] if rows is crude else crude)
+        yield _at_risk(record, crude or next(iter(analyses.values())))
+
+
+def _survival_figure(record: Record, rows: list[Row], crude: list[Row]) -> Figure:
+    name = rows[0]["analysis"]
+    outcome, arms = record.outcome(name), grouped(rows, "contrast")
+    lines = []
+    for style, (arm, own) in enumerate(arms.items()):
+        line = series(record.arm(arm), own, style=style)
+        # Two shades for each arm would be unreadable, and more than two arms' bands hide one another.
+        lines.append(
+            Series(line.label, line.x, line.y, band=line.band if len(arms) < 4 else ((), ()), style=style)
+        )
+    for style, (arm, own) in enumerate(grouped(crude, "contrast").items()):
+        line = series(f"Kaplan-Meier, {record.arm(arm)}", own)
+        lines.append(Series(line.label, line.x, line.y, style=style, faint=True, steps=True))
+    time = words.with_units("Time", outcome["units"] or outcome["time"])
+    chart = _chart(record, rows, lines, time, f"Chance of being free of {words.event(outcome)}")
+    kind = "Kaplan-Meier" if rows[0]["estimator"] == "unadjusted" else "Adjusted"
+    note = (
+        "A band holds along the whole curve at once."
+        if len(arms) < 4
+        else "The stored table “curves” has the bands."
+    )
+    return Figure("survival", f"{kind} survival curves by arm ({name}).", chart, note)
+
+
+def _at_risk(record: Record, rows: list[Row]) -> Table:
+    name, arms = rows[0]["analysis"], grouped(rows, "contrast")
+    times = sorted({row["x"] for row in rows})
+    chosen = sorted({times[round(k * (len(times) - 1) / (TIMES_AT_RISK - 1))] for k in range(TIMES_AT_RISK)})
+    follow_up = {row["arm"]: row for row in record.rows("follow_up", analysis=name)}
+    body = []
+    for arm, own in arms.items():
+        at_risk, totals = {row["x"]: row.get("at_risk") for row in own}, follow_up.get(arm, {})
+        numbers = [totals.get("events"), totals.get("censored"), *(at_risk.get(time) for time in chosen)]
+        body.append([record.arm(arm), *map(count, numbers)])
+    header = ["Arm", "Events", "Censored", *(f"At {plain(time)}" for time in chosen)]
+    caption = (
+        f"Events and censoring up to {words.horizon(record.outcome(name))}, and the number still at risk."
+    )
+    return Table(caption, header, body)
+
+
+def _doses(record: Record) -> Iterator[Figure]:
+    for name, rows in distinct(record.rows("curves", estimand="dose_response"), ["x", "estimate"]).items():
+        dose = words.with_units(record.layout["treatment"], record.study["treatment"]["units"])
+        what = words.with_units(words.capital(words.quantity(record, name)), words.units(record, name))
+        chart = _chart(record, rows, [series("", rows)], dose, what)
+        yield Figure("dose_response", f"{what} if everyone had each dose ({name}).", chart, BANDS)
+
+
+def _effects(record: Record) -> Iterator[Figure]:
+    for name, rows in distinct(record.rows("curves", estimand="cate"), ["x", "estimate"]).items():
+        measure = words.measure(record, name)
+        for own in grouped(rows, "contrast").values():
+            contrast = words.contrast(record, own[0])
+            if own[0]["x"] is None:
+                yield _effects_by_group(
+                    record, own, measure, f"The effect of {contrast} in each group ({name})."
+                )
+                continue
+            for group, points in grouped(own, "group").items():
+                chart = _chart(record, points, [series("", points)], points[0]["variable"], measure, 0.0)
+                along = words.within(
+                    f"The effect of {contrast} by {points[0]['variable']}", {"subgroup": group}
+                )
+                yield Figure(
+                    "effect", f"{along} ({name}).", chart, f"{BANDS} The dashed line marks no effect."
+                )
+
+
+def _effects_by_group(record: Record, rows: list[Row], measure: str, caption: str) -> Figure:
+    shown, note = capped(rows, MOST_ROWS, "groups", "curves")
+    intervals = [
+        Interval(r["group"], r["estimate"], r["lower"], r["upper"], flag=record.flag(r)) for r in shown
+    ]
+    lines = f"Lines are {words.interval(record.analyses[rows[0]['analysis']])}s, each for its group alone."
+    return Figure("effect", caption, Forest(intervals, measure), prose(lines, note))
+
+
+def _tests(record: Record, tests: list[Row]) -> Table:
+    rows = [
+        [
+            row["analysis"],
+            Cell(words.capital(row["hypothesis"]), row["contrast"]),
+            number(row["statistic"]),
+            plain(row["degrees_of_freedom"]),
+            Cell(p_value(row["p_value"]), flag=record.flag(row)),
+        ]
+        for row in islice(tests, MOST_ROWS)
+    ]
+    header = ["Analysis", "Hypothesis", "Statistic", "Degrees of freedom", "p-value"]
+    note = prose(
+        "A large p-value does not show that a curve is flat.",
+        capped(tests, MOST_ROWS, "tests", "curve_tests")[1],
+    )
+    return Table("Tests of the curves’ shapes.", header, rows, note, words=2)

@@ -1,0 +1,183 @@
+"""What external data added to a trial, and how far the two disagree."""
+
+import math
+from collections.abc import Iterator
+
+from halengine.report import words
+from halengine.report.blocks import Block, Cell, Figure, Heading, Paragraph, Table, capped, prose
+from halengine.report.charts import Forest, Interval, Lines
+from halengine.report.numbers import count, estimate_text, number, p_value, percent, plain
+from halengine.report.record import Record, Row, grouped
+from halengine.report.sections.curves import series
+
+MOST_FIGURES, MOST_ROWS = 4, 30
+
+
+def external_data(record: Record) -> Iterator[Block]:
+    fused = [
+        row for row in record.rows("fusion") if record.analyses[row["analysis"]]["role"] != "negative_control"
+    ]
+    if not fused:
+        return
+    yield Paragraph(_gain(record, fused[0]))
+    questions = grouped(fused, lambda row: (words.measure(record, row["analysis"]), row["contrast"]))
+    for (measure, _), rows in list(questions.items())[:MOST_FIGURES]:
+        yield _comparison(record, measure, rows)
+    yield _gains(record, fused)
+    if biases := record.rows("external_bias"):
+        yield _biases(record, biases)
+    bounded = [row for row in fused if record.rows("bias_bounds", analysis=row["analysis"])][:MOST_FIGURES]
+    if bounded:
+        yield Heading("How much bias the conclusion can bear")
+    for row in bounded:
+        yield Paragraph(_tipping(record, row))
+        yield _across_bounds(record, row)
+    for name, terms in list(grouped(record.rows("bias_model"), "analysis").items())[:MOST_FIGURES]:
+        yield _bias_model(record, name, terms)
+
+
+def _gain(record: Record, row: Row) -> str:
+    sizes = f"The trial has {count(row['n_trial'])} rows and the external data {count(row['n_external'])}."
+    if row["width_ratio"] is None or record.flag(row):
+        return sizes
+    change, gained = 1 - row["width_ratio"], row["patients_gained"]
+    return prose(
+        sizes,
+        f"In the analysis {row['analysis']} ({words.contrast(record, row)}) the interval is "
+        f"{percent(abs(change))} {'narrower' if change >= 0 else 'wider'} than the trial’s own"
+        + (f", which is worth about {count(gained)} more trial patients." if (gained or 0) >= 1 else "."),
+    )
+
+
+def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
+    first = rows[0]
+    alone = [first[f"trial_{column}"] for column in ("estimate", "lower", "upper")]
+    intervals = [Interval("Trial alone", *alone, flag=_trial_flag(record, first), for_comparison=True)]
+    intervals += [
+        Interval(
+            f"Combined ({row['borrowing']})",
+            row["estimate"],
+            row["lower"],
+            row["upper"],
+            row["analysis"],
+            record.flag(row),
+            leading=row["analysis"] in record.primary,
+        )
+        for row in rows[:8]
+    ]
+    sources = record.rows("external_bias", analysis=first["analysis"], contrast=first["contrast"])[:8]
+    intervals += [
+        Interval(
+            f"From {s['source']}",
+            s["estimate"],
+            s["lower"],
+            s["upper"],
+            f"arms: {s['arms']}",
+            for_comparison=True,
+        )
+        for s in sources
+    ]
+    note = "An external source’s estimate is standardised to the trial’s population, and may be confounded."
+    chart = Forest(intervals, measure, words.null(record.analyses[first["analysis"]]))
+    caption = f"The trial, the combined result and each external source: {words.contrast(record, first)}."
+    return Figure("fusion", caption, chart, note * bool(sources))
+
+
+def _trial_flag(record: Record, row: Row) -> str:
+    question = {key: record.analyses[row["analysis"]][key] for key in ("outcome", "estimand")}
+    alone = record.first("estimates", estimator="trial_only", contrast=row["contrast"], **question)
+    return record.flag(alone) if alone else ""
+
+
+def _gains(record: Record, fused: list[Row]) -> Table:
+    shown, note = capped(fused, MOST_ROWS, "rows", "fusion")
+    rows = [
+        [
+            Cell(row["analysis"], words.contrast(record, row)),
+            Cell(words.estimate(record, row, "trial_").text, flag=_trial_flag(record, row)),
+            words.estimate(record, row),
+            percent(row["width_ratio"], 0),
+            count(row["patients_gained"]),
+        ]
+        for row in shown
+    ]
+    header = ["Analysis", "Trial alone", "Combined", "Relative width", "Patients gained"]
+    explained = "Patients gained: how many more the trial alone would need for an interval as narrow."
+    return Table("What borrowing gained.", header, rows, prose(explained, note))
+
+
+def _biases(record: Record, biases: list[Row]) -> Table:
+    by_question = grouped(
+        biases, lambda row: (words.measure(record, row["analysis"]), row["source"], row["contrast"])
+    )
+    shown, note = capped((rows[0] for rows in by_question.values()), MOST_ROWS, "rows", "external_bias")
+    rows: list[list[str | Cell]] = []
+    for measure, own in grouped(shown, lambda row: words.measure(record, row["analysis"])).items():
+        analysis = record.analyses[own[0]["analysis"]]
+        control = " (negative control)" * (analysis["role"] == "negative_control")
+        rows.append([measure + ", log scale" * words.is_ratio(analysis) + control])
+        rows += [
+            [
+                Cell(row["source"], words.contrast(record, row)),
+                count(row["n"]),
+                count(row["effective_n"]),
+                estimate_text(row["bias"], row["bias_lower"], row["bias_upper"]),
+                p_value(row["bias_p_value"]),
+            ]
+            for row in own
+        ]
+    header = ["Source", "Rows", "Effective size", "Estimated bias (interval)", "p-value"]
+    explained = "Bias is the source’s estimate less the trial’s. An interval that includes zero does not rule out bias."
+    return Table("How far each external source is from the trial.", header, rows, prose(explained, note))
+
+
+def _tipping(record: Record, row: Row) -> str:
+    tipping, start = row["tipping_bound"], f"In {row['analysis']} ({words.contrast(record, row)})"
+    declared = (
+        f"{start} the bias was declared to be at most {plain(row['bias_bound'])}, "
+        f"which gives the external data {percent(row['external_weight'], 0)} of the weight."
+    )
+    if tipping is None:
+        return declared
+    if tipping == 0:
+        return f"{declared} The interval includes no effect even if they are taken to be unbiased."
+    if math.isinf(tipping):
+        return f"{declared} The interval excludes no effect at every bound."
+    return f"{declared} The interval first includes no effect at a bound of {number(tipping)}."
+
+
+def _across_bounds(record: Record, row: Row) -> Figure:
+    name, flag = row["analysis"], record.flag(row)
+    analysis, points = (
+        record.analyses[name],
+        record.rows("bias_bounds", analysis=name, contrast=row["contrast"]),
+    )
+    marks = [(row["bias_bound"], "declared")]
+    if 0 < (row["tipping_bound"] or 0) < math.inf:
+        marks.append((row["tipping_bound"], "tipping point"))
+    chart = Lines(
+        [series("", points, "bias_bound")],
+        words.with_units(
+            "Bound on the bias", "log scale" if words.is_ratio(analysis) else words.units(record, name)
+        ),
+        words.measure(record, name),
+        words.interval(analysis),
+        reference=words.null(analysis),
+        marks=marks,
+        flagged=[point["bias_bound"] for point in points if flag],
+        flag=flag,
+        log_y=words.is_ratio(analysis),
+    )
+    note = "The larger the bias allowed for, the less is borrowed, until only the trial’s answer is left."
+    return Figure("tipping", f"The result under other bounds on the bias ({name}).", chart, note)
+
+
+def _bias_model(record: Record, name: str, terms: list[Row]) -> Table:
+    shown, note = capped(terms, 12, "terms", "bias_model")
+    rows = [
+        [Cell(row["term"], code=True), number(row["coefficient"]), number(row["std_error"], 2)]
+        for row in shown
+    ]
+    explained = "The terms add up to the mean outcome in the trial less that outside it, at the same arm and covariates."
+    caption = words.with_units(f"The learned model of bias in {name}", record.flag(terms[0]))
+    return Table(f"{caption}.", ["Term", "Coefficient", "Standard error"], rows, prose(explained, note))

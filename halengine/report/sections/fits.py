@@ -1,0 +1,139 @@
+"""The fitted regressions in readable terms, and everything that the run remarked on."""
+
+from collections.abc import Iterator
+
+from halengine.report import words
+from halengine.report.blocks import (
+    Aside,
+    Block,
+    Bullets,
+    Cell,
+    Figure,
+    Heading,
+    Paragraph,
+    Table,
+    capped,
+    prose,
+)
+from halengine.report.charts import Lines, Series
+from halengine.report.numbers import count, number, percent
+from halengine.report.record import Record, Row, grouped
+
+MOST_FITS, MOST_DESCRIBED, MOST_TERMS, MOST_FINDINGS = 40, 4, 8, 60
+SHAPES = {0: "steps", 1: "linear splines", 2: "quadratic splines"}
+
+
+def fits(record: Record) -> Iterator[Block]:
+    if fitted := record.rows("fits"):
+        yield _overview(fitted)
+    if members := record.rows("ensemble"):
+        yield _ensembles(members)
+    described, note = capped(
+        grouped(record.rows("terms"), "fit").items(), MOST_DESCRIBED, "HAL fits", "terms"
+    )
+    if described:
+        yield Paragraph(
+            "A HAL fit is a sum of simple terms. The largest are shown, so that the fit can be checked against what "
+            "is known. They describe associations, and none is an estimate of a treatment effect."
+        )
+    for fit, terms in described:
+        yield from _described(record, fit, terms)
+    if note:
+        yield Aside(note)
+    widths = grouped(
+        record.rows("plateau"), lambda row: (row["analysis"], row["contrast"], row.get("subgroup"))
+    )
+    curves, note = capped(widths.values(), MOST_DESCRIBED, "such figures", "plateau")
+    if curves:
+        yield Heading("The bootstrap")
+    for rows in curves:
+        yield _plateau(record, rows, note)
+
+
+def _plateau(record: Record, rows: list[Row], left_out: str) -> Figure:
+    rows = sorted(rows, key=lambda row: row["penalty"])
+    line = Series("", [row["penalty"] for row in rows], [row["width"] for row in rows])
+    marks = [(row["penalty"], "chosen") for row in rows if row["chosen"]]
+    chart = Lines([line], "Penalty, log scale", "Width of the interval", marks=marks, log_x=True, height=130)
+    caption = f"The bootstrap’s width for {words.contrast(record, rows[0])} ({rows[0]['analysis']})."
+    note = (
+        "The penalty is lowered, from right to left, until the width levels off. "
+        "The interval reported is never narrower than Wald’s."
+    )
+    return Figure("plateau", caption, chart, prose(note, left_out))
+
+
+def _overview(fitted: list[Row]) -> Table:
+    shown, note = capped(fitted, MOST_FITS, "fits", "fits")
+    rows = [
+        [
+            Cell(row["fit"], flag="" if row["converged"] else "did not converge"),
+            Cell(row["learner"], _shape(row)),
+            *(count(row.get(column)) for column in ("basis_size", "terms")),
+            number(row.get("alpha"), 2),
+            number(row["cv_risk"], 4),
+        ]
+        for row in shown
+    ]
+    note = prose(
+        "Held-out loss is the mean squared error or, for a yes-or-no response, the mean deviance.",
+        "Every fit converged." * all(row["converged"] for row in fitted),
+        note,
+    )
+    header = ["Regression", "Learner", "Basis functions", "Terms kept", "Penalty", "Held-out loss"]
+    return Table("The regressions behind the estimates.", header, rows, note, words=2)
+
+
+def _shape(fit: Row) -> str:
+    if fit.get("order") is None:
+        return ""
+    degree = int(fit["max_degree"])
+    return f"{SHAPES[int(fit['order'])]}, {'no interactions' if degree == 1 else f'up to {degree}-way'}"
+
+
+def _ensembles(members: list[Row]) -> Table:
+    shown, note = capped(members, MOST_FITS, "members", "ensemble")
+    rows: list[list[str]] = []
+    for fit, own in grouped(shown, "fit").items():
+        rows += [
+            [fit],
+            *([row["learner"], number(row["cv_risk"], 4), percent(row["weight"], 0)] for row in own),
+        ]
+    return Table("The members of each super learner.", ["Member", "Held-out loss", "Weight"], rows, note)
+
+
+def _described(record: Record, fit: str, terms: list[Row]) -> Iterator[Block]:
+    yield Heading(f"Fit: {fit}")
+    leading = [row for row in record.rows("importance", fit=fit)[:5] if row["importance"] >= 0.005]
+    shares = [f"{row['covariate']} ({percent(row['importance'], 0)})" for row in leading]
+    yield Paragraph(f"It leans most on {words.listing(shares)}." if shares else "It uses no covariate.")
+    varying = [row for row in terms if row["degree"]]
+    if varying:
+        rows = [
+            [Cell(r["term"], code=True), number(r["coefficient"]), number(r["size"], 2)]
+            for r in varying[:MOST_TERMS]
+        ]
+        note = (
+            "Size is the standard deviation of what a term adds to the fit. For a yes-or-no response both columns "
+            "are in log odds."
+        )
+        yield Table(f"The largest terms in {fit}.", ["Term", "Coefficient", "Size"], rows, note)
+    points = sorted(record.rows("cv_curve", fit=fit), key=lambda row: row["alpha"])
+    points = [row for row in points if row["alpha"] > 0]
+    if len(points) > 1:
+        line = Series("", [row["alpha"] for row in points], [row["cv_risk"] for row in points])
+        marks = [(row["alpha"], "chosen") for row in record.rows("fits", fit=fit)[:1]]
+        chart = Lines([line], "Penalty, log scale", "Held-out loss", marks=marks, log_x=True, height=110)
+        yield Figure("cv", f"Cross-validation of the penalty in {fit}.", chart)
+
+
+def findings(record: Record) -> Iterator[Block]:
+    found = sorted(record.rows("findings"), key=lambda row: row["severity"] != "warning")
+    shown, note = capped(grouped(found, "message").items(), MOST_FINDINGS, "findings", "findings")
+    points = []
+    for message, rows in shown:
+        names = words.listing(list(dict.fromkeys(row["analysis"] or "the data" for row in rows)), 4)
+        points.append((f"{words.capital(rows[0]['severity'])} on {names}.", message))
+    yield Bullets(points) if points else Paragraph("The run raised no warnings and made no notes.")
+    if note:
+        yield Aside(note)

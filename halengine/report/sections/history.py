@@ -1,0 +1,124 @@
+"""A refreshed study: the estimate over time, and what changed since the last run."""
+
+from collections.abc import Iterator
+
+from halengine.report import words
+from halengine.report.blocks import Block, Cell, Figure, Paragraph, Table, capped, prose
+from halengine.report.charts import Lines, Series
+from halengine.report.numbers import count, estimate_text, fixed, number, with_limits
+from halengine.report.record import Record, Row, grouped
+
+MOST_FIGURES, MOST_LOOKS, MOST_ROWS = 3, 12, 12
+
+
+def history(record: Record) -> Iterator[Block]:
+    looks = record.rows("history")
+    if len({(row["sequence"], row["look"]) for row in looks}) < 2:
+        return
+    refresh = record.manifest["refresh"]
+    yield Paragraph(
+        prose(
+            f"This is look {refresh['look']} of sequence {refresh['sequence']}.",
+            "Neither the data nor the plan changed since the last run." * refresh["unchanged"],
+            refresh["reason"],
+            refresh["advice"],
+        )
+    )
+    primary = [row for row in looks if row["analysis"] in record.primary] or [
+        r for r in looks if r["role"] == "primary"
+    ]
+    lines = grouped(primary, lambda row: (row["analysis"], row["contrast"], row.get("subgroup")))
+    for rows in list(lines.values())[:MOST_FIGURES]:
+        # An earlier sequence may have asked another question, on another scale.
+        current = [row for row in rows if row["sequence"] == refresh["sequence"]]
+        if len(current) > 1:
+            yield _over_time(record, current)
+    yield _looks([row for row in looks if row["role"] == "primary" or row["analysis"] in record.primary])
+    if changes := record.rows("changes"):
+        yield _changes(changes)
+    if drift := record.rows("drift"):
+        yield _drift(drift)
+
+
+def _over_time(record: Record, rows: list[Row]) -> Figure:
+    def column(name: str) -> list[float | None]:
+        return [row[name] for row in rows]
+
+    name, looks = rows[0]["analysis"], [row["look"] for row in rows]
+    analysis = record.analyses[name]
+    band = column("sequence_lower"), column("sequence_upper")
+    chart = Lines(
+        [Series("", looks, column("estimate"), (column("lower"), column("upper")), band)],
+        "Look",
+        words.measure(record, name),
+        words.interval(analysis),
+        f"{words.level(analysis)} confidence sequence" * (analysis["interval"] != "sequential"),
+        reference=None if analysis["estimand"] == "arm_means" else words.null(analysis),
+        flagged=[row["look"] for row in rows if _flag(row)],
+        flag=words.listing(list(dict.fromkeys(_flag(row) for row in rows if _flag(row)))),
+        x_names=[(look, str(look)) for look in looks[:: -(-len(looks) // 8)]],
+        log_y=words.is_ratio(analysis),
+    )
+    note = "A confidence sequence holds at all looks together. An ordinary interval holds only at one planned look."
+    return Figure(
+        "history", f"The estimate at each look: {words.contrast(record, rows[0])} ({name}).", chart, note
+    )
+
+
+def _flag(row: Row) -> str:
+    return ", ".join(["not supported"] * (not row["supported"]) + ["not valid"] * bool(row.get("caveat")))
+
+
+def _looks(looks: list[Row]) -> Table:
+    shown, note = capped(reversed(looks), MOST_LOOKS, "rows, the latest", "history")
+    reasons = {row["sequence"]: row["reason"] for row in looks if row["reason"]}
+    rows: list[list[str | Cell]] = []
+    for sequence, own in grouped(shown, "sequence").items():
+        rows.append([Cell(f"Sequence {sequence}", reasons.get(sequence, ""))])
+        rows += [
+            [
+                Cell(f"Look {row['look']}", words.moment(row["finished"])),
+                Cell(row["analysis"], words.within(f"{row['estimand']}, {row['contrast']}", row)),
+                count(row["n"]),
+                Cell(
+                    estimate_text(row["estimate"], row["lower"], row["upper"], words.null(row)),
+                    flag=_flag(row),
+                ),
+                with_limits(row["estimate"], row["sequence_lower"], row["sequence_upper"], words.null(row))[1]
+                or "none",
+            ]
+            for row in own
+        ]
+    header = ["Look", "Analysis", "Rows", "Estimate (interval)", "Confidence sequence"]
+    return Table("The primary estimate at each look, latest first.", header, rows, note, words=2)
+
+
+def _changes(changes: list[Row]) -> Table:
+    columns = ["before", "added", "removed", "revised", "after"]
+    rows = [[row["source"], *(count(row[column]) for column in columns)] for row in changes]
+    note = "Without an id, a revised row counts as one removed and one added."
+    unknown = any(row["revised"] is None for row in changes)
+    return Table(
+        "Rows changed since the last run.", ["Source", *map(words.capital, columns)], rows, note * unknown
+    )
+
+
+def _drift(drift: list[Row]) -> Table:
+    def size(row: Row) -> tuple[bool, float]:
+        return row["kind"] == "overlap", max(abs(row["difference"] or 0), abs(row["new_rows"] or 0))
+
+    shown, note = capped(sorted(drift, key=size, reverse=True), MOST_ROWS, "rows, the most changed", "drift")
+    rows = [
+        [
+            f"{row['name']} = {row['level']}" if row["level"] else row["name"],
+            number(row["before"]),
+            number(row["after"]),
+            fixed(row["difference"], 2),
+            fixed(row["new_rows"], 2),
+        ]
+        for row in shown
+    ]
+    header: list[str | Cell] = ["Measure", "Last run", "This run"]
+    header += [Cell("All rows", "standardised difference"), Cell("Added rows", "standardised difference")]
+    note = prose("Covariates are shown as means or shares.", note)
+    return Table("Drift in overlap and covariates since the last run.", header, rows, note)

@@ -1,0 +1,88 @@
+"""The estimand, the design and the plan. What only the investigator knows is printed, or marked as not stated."""
+
+from collections.abc import Iterator
+
+from halengine.report import words
+from halengine.report.blocks import Block, Cell, Facts, Heading, Table, capped
+from halengine.report.record import Record, Row
+
+MOST_ANALYSES = 60
+MOST_COVARIATES = 80
+
+
+def question(record: Record) -> Iterator[Block]:
+    protocol, name = record.study["protocol"], record.primary[0]
+    first = record.first("estimates", analysis=name)
+    population = words.capital(first["population"]) if first else "The study population"
+    yield Heading("Estimand")
+    yield Facts(
+        [
+            ("Treatments", _stated(protocol["treatments"], _treatments(record))),
+            ("Population", _stated(protocol["population"], population)),
+            ("Variable", _stated(protocol["variable"], _variable(record.outcome(name)))),
+            ("Intercurrent events", protocol["intercurrent_events"]),
+            ("Summary measure", words.measure(record, name)),
+        ]
+    )
+    yield Heading("Design")
+    yield Facts(
+        [
+            ("Data sources", protocol["data_sources"]),
+            ("Assignment", _assignment(record)),
+            ("Time zero", protocol["time_zero"]),
+            ("Follow-up", protocol["follow_up"]),
+            ("Covariates", words.listing(record.study["covariates"], MOST_COVARIATES) or "None"),
+            ("Plan fixed before outcomes were seen", _prespecified(record)),
+        ]
+    )
+    shown, note = capped(record.analyses.values(), MOST_ANALYSES, "analyses", "estimates")
+    rows = [[a["name"], words.role(a), _asks(record, a), words.estimator(a)] for a in shown]
+    yield Table(
+        "The analyses that were run.", ["Analysis", "Role", "Question", "Estimator"], rows, note, words=4
+    )
+
+
+def _stated(statement: str | None, coded: str) -> Cell:
+    """The investigator's words above what the settings say."""
+    return Cell(statement, f"In the data: {coded}") if statement else Cell(coded, "Description not stated")
+
+
+def _treatments(record: Record) -> str:
+    if not record.layout["arms"]:
+        return words.with_units(f"Doses of {record.layout['treatment']}", record.study["treatment"]["units"])
+    control, *treated = (record.arm(arm) for arm in record.layout["arms"])
+    return f"{words.listing(treated)}{', each' * (len(treated) > 1)} against {control}"
+
+
+def _variable(outcome: Row) -> str:
+    if outcome["type"] == "time_to_event":
+        event = f"{outcome['status']} = {outcome['event']}"
+        return f"time ({outcome['time']}) to the event {event}, up to {words.horizon(outcome)}"
+    if outcome["type"] == "binary":
+        return f"whether {outcome['column']} = {1 if outcome['event'] is None else outcome['event']}"
+    return words.with_units(outcome["column"], outcome["units"])
+
+
+def _assignment(record: Record) -> str:
+    chances = [
+        f"{p:g}" if isinstance(p, float) else f"in {p}" for p in record.study["treatment"]["probability"]
+    ]
+    known = f", with known probability {words.listing(chances)}" if chances else ""
+    if record.layout["trial"]:
+        return f"Randomised in {record.layout['trial']}{known}. Every other source is external data."
+    return f"Randomised{known}" if chances else "Not declared to be randomised"
+
+
+def _prespecified(record: Record) -> str | Cell | None:
+    said = {True: "Yes, as declared by the investigator", False: "No", None: None}
+    declared = said[record.study["protocol"]["prespecified"]]
+    if record.study["plan_hash"]:
+        return Cell(declared or "not stated", "The plan is pinned by its hash, which this run matched")
+    return declared
+
+
+def _asks(record: Record, analysis: Row) -> str:
+    asked = words.measure(record, analysis["name"])
+    asked += {"att": ", among the treated", "dose_response": ", across doses"}.get(analysis["estimand"], "")
+    by = analysis.get("by")
+    return f"{asked}, by {by if isinstance(by, str) else words.listing(by)}" if by else asked

@@ -1,0 +1,139 @@
+"""The names of things, as a reader would say them. A name that is not listed is shown as it is typed."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from halengine.report.blocks import Cell
+from halengine.report.numbers import count, estimate_text, plain
+from halengine.report.record import Record, Row
+
+ESTIMATORS = {
+    "cv_tmle": "CV-TMLE",
+    "tmle": "TMLE",
+    "split_tmle": "Two-split TMLE",
+    "aipw": "AIPW",
+    "iptw": "IPTW",
+    "gcomp": "G-computation",
+    "undersmoothed_plugin": "Undersmoothed HAL",
+    "undersmoothed_iptw": "Undersmoothed IPTW",
+    "atmle": "Adaptive TMLE",
+    "fusion": "Trial with external data",
+    "trial_only": "Trial alone",
+    "unadjusted": "Unadjusted",
+}
+INTERVALS = {"sequential": "confidence sequence", "bootstrap": "bootstrap interval"}
+
+
+def listing(items: Sequence[str], most: int = 12) -> str:
+    if len(items) > most:
+        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def counted(number: float, one: str, several: str = "") -> str:
+    return f"{count(number)} {one if number == 1 else several or one + 's'}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def estimator(analysis: Row) -> str:
+    name = ESTIMATORS.get(analysis["estimator"], analysis["estimator"])
+    return f"{name} ({analysis['borrowing']})" if analysis.get("borrowing") else name
+
+
+def role(analysis: Row) -> str:
+    return {"companion": "for comparison"}.get(analysis["role"], analysis["role"].replace("_", " "))
+
+
+def level(analysis: Row) -> str:
+    return f"{100 * (1 - analysis['alpha']):.4g}%"
+
+
+def interval(analysis: Row) -> str:
+    if analysis.get("borrowing") == "bounded":
+        return f"{level(analysis)} bias-aware interval"
+    return f"{level(analysis)} {INTERVALS.get(analysis['interval'], 'confidence interval')}"
+
+
+def is_ratio(analysis: Row) -> bool:
+    return analysis["estimand"].endswith("_ratio")
+
+
+def null(analysis: Row) -> float:
+    return float(is_ratio(analysis))
+
+
+def is_risk(record: Record, name: str) -> bool:
+    return record.outcome(name)["type"] != "continuous" and record.analyses[name]["estimand"] != "rmst"
+
+
+def units(record: Record, name: str) -> str:
+    """The units of an arm's mean, and of a difference; empty if there are none or none were given."""
+    return "" if is_risk(record, name) else record.outcome(name)["units"] or ""
+
+
+def with_units(text: str, given: str | None) -> str:
+    return f"{text} ({given})" if given else text
+
+
+def event(outcome: Row) -> str:
+    """What is counted, for a binary or time-to-event outcome."""
+    if outcome["type"] == "time_to_event":
+        return outcome["name"] if outcome["name"] != outcome["time"] else "the event"
+    if outcome["event"] in (None, 1) or outcome["name"] != outcome["column"]:
+        return outcome["name"]
+    return f"{outcome['name']} = {outcome['event']}"
+
+
+def horizon(outcome: Row) -> str:
+    time = plain(outcome["horizon"])
+    return f"{time} {outcome['units']}" if outcome["units"] else f"{outcome['time']} = {time}"
+
+
+def quantity(record: Record, name: str) -> str:
+    """What is summarised in each arm, such as "risk of death by 180 days"."""
+    outcome = record.outcome(name)
+    if outcome["type"] == "continuous":
+        return f"mean {outcome['name']}"
+    if record.analyses[name]["estimand"] == "rmst":
+        return f"mean time free of {event(outcome)} up to {horizon(outcome)}"
+    return f"risk of {event(outcome)}" + (f" by {horizon(outcome)}" if outcome["horizon"] else "")
+
+
+def measure(record: Record, name: str) -> str:
+    """The scale of an analysis's estimates, such as "Difference in mean weight (kg)"."""
+    estimand, what = record.analyses[name]["estimand"], quantity(record, name)
+    if estimand == "odds_ratio":
+        return f"Odds ratio for {event(record.outcome(name))}"
+    if estimand == "risk_ratio":
+        return f"Ratio of {what}"
+    return with_units(
+        capital(what) if estimand == "arm_means" else f"Difference in {what}", units(record, name)
+    )
+
+
+def contrast(record: Record, row: Row) -> str:
+    """A row's contrast and subgroup, without repeating the treatment's name."""
+    text = row["contrast"]
+    if record.sides(text)[0].startswith(prefix := f"{record.layout['treatment']} = "):
+        text = prefix + text
+    return within(text, row)
+
+
+def within(text: str, row: Row) -> str:
+    return f"{text}, where {row['subgroup']}" if row.get("subgroup") else text
+
+
+def estimate(record: Record, row: Row, prefix: str = "") -> Cell:
+    """A stored estimate with its interval and any flag."""
+    values = (row[f"{prefix}{column}"] for column in ("estimate", "lower", "upper"))
+    estimated, lower, upper = values
+    text = estimate_text(estimated, lower, upper, null(record.analyses[row["analysis"]]))
+    return Cell(text, "no interval" if lower is None and estimated is not None else "", record.flag(row))
+
+
+def moment(stamp: str) -> str:
+    time = datetime.fromisoformat(stamp).astimezone(UTC)
+    return f"{time.day} {time:%B %Y, %H:%M} UTC"

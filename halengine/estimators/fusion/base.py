@@ -1,0 +1,163 @@
+"""What every way of borrowing shares: the trial-only analysis beside it, and the external data's bias."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import field_validator
+
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.fusion.donors import Donor, Screening, find_donors
+from halengine.estimators.fusion.evidence import (
+    Evidence,
+    bias_table,
+    overlap_findings,
+    weigh_evidence,
+)
+from halengine.estimators.fusion.transport import Standardised, Transport
+from halengine.estimators.point.sample import targets
+from halengine.estimators.point.tmle import TrialOnly
+from halengine.estimators.survival import SurvivalTmle
+from halengine.findings import Finding
+from halengine.inference import Estimate, contrast
+from halengine.sensitivity import judge_negative_control
+from halengine.steps import Inputs, Step
+
+BOUND_COLUMNS = ["external_weight", "bias_bound", "tipping_bound"]
+
+
+class Fusion(Estimator):
+    """It sees the trial's rows alone. Steps that it needs reduce each donor to what is borrowed from it."""
+
+    estimator: Literal["fusion"]
+    borrowing: str = "protected"
+    caveat: ClassVar[str] = ""
+    """Printed beside the estimate wherever it appears."""
+
+    @classmethod
+    def suits(cls, keys: dict[str, Any]) -> bool:
+        return keys.get("borrowing", "protected") in cls.choices("borrowing")
+
+    @field_validator("borrowing", mode="before")
+    @classmethod
+    def _name_the_choices(cls, given: Any) -> Any:
+        if not cls.suits({"borrowing": given}):
+            raise ValueError(
+                "choose 'protected' (any estimand), 'bounded' (a difference or a ratio), or 'atmle' or "
+                "'atmle_select' ('ate' of a continuous or binary outcome)"
+            )
+        return given
+
+    @abstractmethod
+    def borrowing_needs(self, cohort: Cohort, donors: tuple[Donor, ...]) -> Mapping[str, Step]:
+        """The steps that `borrow` reads, beyond the trial's own fits and each donor's arm means."""
+
+    @abstractmethod
+    def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
+        """The fused answer, given at least one donor."""
+
+    @abstractmethod
+    def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
+        """What the estimated biases mean for this result."""
+
+    @property
+    def trial_only(self) -> TrialOnly | SurvivalTmle:
+        """The same question, put to the trial alone."""
+        kind = SurvivalTmle if "time_to_event" in self.outcome_types else TrialOnly
+        keys = {key: value for key, value in self if key in kind.model_fields}
+        return kind.parse(keys | {"estimator": "trial_only"})
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        if cohort.layout.trial is None:
+            return ["'fusion' needs the study's `trial` key. Name the randomised source, or use 'cv_tmle'."]
+        return self.trial_only.problems(cohort)
+
+    def companions(self, cohort: Cohort) -> Sequence[dict[str, Any]]:
+        narrowed = {key: value for key, value in self if key in ("by", "at") and value}
+        return [{"estimator": "trial_only", **narrowed}, *self.trial_only.companions(cohort)]
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        donors = find_donors(cohort, self.outcome)
+        rmst = self.estimand == "rmst"
+        transports = [
+            Transport(donor=donor, outcome=self.outcome, rmst=rmst, learners=self.learners, seed=self.seed)
+            for donor in donors
+        ]
+        return {
+            **self.trial_only.needs(cohort),
+            "screening": Screening(outcome=self.outcome),
+            **{f"donor.{index}": step for index, step in enumerate(transports)},
+            **(self.borrowing_needs(cohort, donors) if donors else {}),
+        }
+
+    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
+        alone, donors = self.trial_only.answer(cohort, inputs), read_donors(inputs)
+        answer = self.borrow(cohort, inputs) if donors else alone
+        biases = bias_table(self.evidence(cohort, inputs, alone), cohort.layout.arms)
+        external = sum(int(donor.arms["rows"].sum()) for donor in donors)
+        estimates = answer.tables["estimates"]
+        gain = _gain_table(
+            estimates, alone.tables["estimates"], len(cohort), self.estimand.endswith("_ratio")
+        )
+        answer.tables |= {
+            "estimates": estimates.drop(columns=BOUND_COLUMNS, errors="ignore").assign(
+                n=estimates.get("n", len(cohort) + external), borrowing=self.borrowing, caveat=self.caveat
+            ),
+            "fusion": gain.assign(borrowing=self.borrowing, n_external=external),
+            "external_bias": biases,
+        }
+        screened = [Finding(*row) for row in inputs["screening"]["findings"].itertuples(index=False)]
+        is_control = self.role == "negative_control"
+        judged = self._judge_negative_control(cohort, biases) if is_control else self.judge_bias(biases)
+        answer.findings += [*screened, *overlap_findings(donors, cohort.layout.arms), *judged]
+        return answer
+
+    def evidence(self, trial: Cohort, inputs: Inputs, answer: Answer) -> list[Evidence]:
+        """Each donor's effect beside the trial's, which is `answer`, computed from these `inputs`."""
+        means, inference = self._arm_means(trial, inputs), self.inference(trial)
+        estimand = "ate" if self.estimand in ("att", "arm_means") else self.estimand
+        estimates = answer.tables["estimates"]
+        errors = estimates["std_error"].to_numpy()
+        if estimand != self.estimand or "subgroup" in estimates:
+            errors = inference.std_errors(contrast(means, estimand))
+        return list(weigh_evidence(means, errors, read_donors(inputs), estimand, inference))
+
+    def _arm_means(self, trial: Cohort, inputs: Inputs) -> Estimate:
+        analysis = self.trial_only
+        if isinstance(analysis, SurvivalTmle):
+            return analysis.arm_means(trial, inputs)[0]
+        return analysis.means(analysis.sample(trial, inputs), targets(trial, "ate")[0], inputs)
+
+    def _judge_negative_control(self, trial: Cohort, biases: pd.DataFrame) -> list[Finding]:
+        return [
+            judge_negative_control(
+                f"{self.outcome!r} ({row.contrast}, {row.source!r} less the trial)",
+                row.bias_lower,
+                row.bias_upper,
+                trial.outcome(self.outcome).margin,
+            )
+            for row in biases.itertuples()
+        ]
+
+
+def read_donors(inputs: Inputs) -> list[Standardised]:
+    return [Standardised.read(tables) for name, tables in inputs.items() if name.startswith("donor.")]
+
+
+def _gain_table(fused: pd.DataFrame, alone: pd.DataFrame, rows: int, is_ratio: bool) -> pd.DataFrame:
+    """Each fused interval beside the trial's. Width falls as the square root of a trial's size."""
+    shown = ["estimate", "lower", "upper"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        limits = np.array([table[["lower", "upper"]].to_numpy() for table in (fused, alone)])
+        fused_width, trial_width = np.diff(np.log(limits) if is_ratio else limits)[..., 0]
+        ratio = fused_width / trial_width
+        size = alone.get("n", rows)
+        gained = size * (1 / ratio**2 - 1)
+    table = fused.reindex(
+        columns=["contrast", *fused.columns.intersection(["subgroup"]), *shown, *BOUND_COLUMNS]
+    )
+    beside = {f"trial_{name}": alone[name] for name in shown}
+    return table.assign(**beside, n_trial=size, width_ratio=ratio, patients_gained=gained)

@@ -1,0 +1,131 @@
+"""Borrowing under a declared bound on the external bias, with an interval that allows for it."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy.optimize import nnls
+
+from halengine.arrays import Floats
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.base import Answer
+from halengine.estimators.fusion.base import read_donors
+from halengine.estimators.fusion.bias_aware import Tradeoff
+from halengine.estimators.fusion.evidence import Evidence, bias_findings, overlap_findings
+from halengine.estimators.fusion.protected import Protecting, scored_inputs
+from halengine.findings import Finding, note
+from halengine.steps import Inputs
+
+GRID_POINTS = 41
+GRID_STD_ERRORS = 4
+LIMITS = ["estimate", "lower", "upper"]
+
+
+class Bounding(Protecting):
+    """A weighted mean of the protected estimate and the donors' effects in the trial population."""
+
+    interval: Literal["wald"] = "wald"
+    bias_bound: Annotated[float, Field(ge=0)] | None = None
+    """The most by which any source's effect may differ from the trial's; on the log scale for a ratio."""
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        problems = super().problems(cohort)
+        if self.bias_bound is None:
+            problems.append(
+                "'bounded' needs `bias_bound`: the most by which the external effect may differ from the "
+                "trial's, in outcome units. It has no default, as the data cannot vouch for it."
+            )
+        if self.causal_gap is not None:
+            problems.append(
+                "'bounded' takes no `causal_gap`: `bias_bound` already allows for bias. Remove it."
+            )
+        return problems
+
+    def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
+        protected = super().borrow(trial, inputs)
+        evidence = self.evidence(trial, scored_inputs(inputs), protected)
+        rows, grids = protected.tables["estimates"].to_dict("records"), []
+        for row, item in zip(rows, evidence, strict=True):
+            if item.donors:
+                changes, grid = self._trade_off(item, len(evidence))
+                row |= changes
+                grids.append(grid)
+        estimates = pd.DataFrame(rows).assign(interval="bias_aware")
+        if trial.outcome(self.outcome).type != "continuous" and self.estimand == "ate":
+            for table in (estimates, *grids):
+                table[LIMITS] = table[LIMITS].clip(-1, 1)
+        findings = [*protected.findings, self._assumption(trial, inputs)]
+        if any(row.get("external_weight") for row in rows):
+            strained = overlap_findings(read_donors(inputs), trial.layout.arms)
+            findings += [replace(finding, disqualifies=True) for finding in strained]
+        bounds = pd.concat(grids, ignore_index=True) if grids else pd.DataFrame()
+        return Answer({"estimates": estimates, "bias_bounds": bounds}, findings)
+
+    def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
+        consequence = (
+            f"That lies beyond the declared bound of {self.bias_bound:g}, on which this interval rests. "
+            "Rely on the protected or trial-only result."
+        )
+        return bias_findings(biases, self.bias_bound or 0.0, consequence)
+
+    def _trade_off(self, evidence: Evidence, contrasts: int) -> tuple[dict[str, float], pd.DataFrame]:
+        """One contrast's row at the declared bound, and its results over a grid of bounds."""
+        mix = _trial_and_pooled(evidence.covariance)
+        tradeoff = Tradeoff(mix @ evidence.values, mix @ evidence.covariance @ mix.T, evidence.inference)
+        declared, tipping = self.bias_bound or 0.0, tradeoff.tipping_bound()
+        widest = max(
+            GRID_STD_ERRORS * np.sqrt(evidence.covariance[0, 0]),
+            2 * declared,
+            1.25 * tipping if np.isfinite(tipping) else 0.0,
+        )
+        grid = tradeoff.at(np.union1d(np.linspace(0, widest, GRID_POINTS), [declared]))
+        grid[LIMITS] = evidence.shown(grid[LIMITS].to_numpy())
+        row = grid[grid["bias_bound"] == declared].iloc[0].to_dict()
+        # Bonferroni's intervals hold together; they are centred differently, so the band takes in both.
+        jointly = replace(tradeoff, inference=replace(evidence.inference, alpha=self.alpha / contrasts))
+        low, high = evidence.shown(jointly.at(np.array([declared]))[["lower", "upper"]].to_numpy()[0])
+        band = {"band_lower": min(low, row["lower"]), "band_upper": max(high, row["upper"])}
+        grid = grid.drop(columns=["std_error", "p_value"])
+        described = grid.assign(contrast=evidence.contrast, declared=grid["bias_bound"] == declared)
+        return row | band | {"tipping_bound": tipping}, described
+
+    def _assumption(self, trial: Cohort, inputs: Inputs) -> Finding:
+        scale = " on the log scale" if self.estimand.endswith("_ratio") else ""
+        partial = [
+            repr(donor.source) for donor in read_donors(inputs) if len(donor.arms) < len(trial.layout.arms)
+        ]
+        return note(
+            "declared_bound",
+            "This interval is valid only if each source's effect, in the trial population, is within "
+            f"{self.bias_bound:g} of the trial's{scale}. The data cannot confirm that."
+            + (
+                f" Where a source lacks an arm ({', '.join(partial)}), any shift in its outcomes counts in full."
+                if partial
+                else ""
+            ),
+        )
+
+
+class Bounded(Bounding):
+    borrowing: Literal["bounded"]
+    estimand: Literal["ate", "risk_ratio", "odds_ratio"]
+
+
+class BoundedSurvival(Bounding):
+    outcome_types = ("time_to_event",)
+
+    borrowing: Literal["bounded"]
+    estimand: Literal["ate", "risk_ratio", "odds_ratio", "rmst"]
+
+
+def _trial_and_pooled(covariance: Floats) -> Floats:
+    """Two rows of weights: the trial alone, and the mean of the donors with least variance.
+
+    No weight is negative, so the mean's bias is within the bound if every donor's is.
+    """
+    variances, axes = np.linalg.eigh(covariance[1:, 1:] / covariance[1:, 1:].max())
+    root = (axes * np.sqrt(np.maximum(variances, 0))).T
+    shares = nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1.0))[0]
+    return np.array([np.eye(len(covariance))[0], np.append(0.0, shares / shares.sum())])

@@ -1,0 +1,107 @@
+"""The trial's outcome regression, helped by what each donor predicts for the trial's patients."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from pydantic import SerializeAsAny
+from scipy.special import logit
+
+from halengine.arrays import Floats, Ints, Tables
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.fusion.fits import OfDonor
+from halengine.learners.ensemble import ensemble_weights
+from halengine.learners.hazards import PERIOD
+from halengine.learners.losses import mean_loss
+from halengine.learners.problem import Feature
+from halengine.nuisance.base import Training, predictions
+from halengine.nuisance.hazard import Hazard
+from halengine.nuisance.regressions import ArmRegression, OutcomeRegression
+from halengine.steps import Inputs, Step
+
+
+class Scored(ArmRegression):
+    """A regression with each donor's prognostic score as an unpenalised term (Schuler et al. 2022).
+
+    It is averaged with the regression that has no scores, in the proportions of least held-out loss, so a
+    useless score costs next to nothing.
+    """
+
+    plain: SerializeAsAny[ArmRegression]
+    scores: tuple[SerializeAsAny[OfDonor], ...]
+
+    def subject(self, cohort: Cohort) -> str:
+        return f"{self.plain.subject(cohort)} with external scores"
+
+    def reads(self) -> Sequence[str]:
+        return [*self.plain.reads(), "probability."]
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        scores = {f"score.{index}": fit for index, fit in enumerate(self.scores)}
+        return {**super().needs(cohort), "plain": self.plain, **scores}
+
+    def design(self, cohort: Cohort, inputs: Inputs, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:
+        X, features = super().design(cohort, inputs, arm)
+        columns = [
+            self._score(cohort, fit, inputs[f"score.{index}"]) for index, fit in enumerate(self.scores)
+        ]
+        named = (
+            Feature(f"score from {fit.donor.name}", unpenalized=True, splines=False) for fit in self.scores
+        )
+        return np.column_stack([X, *columns]), (*features, *named)
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        scored, plain = super().compute(cohort, inputs), inputs["plain"]
+        if self.member is not None:
+            return scored
+        training = self.training(cohort, inputs)
+        y, weights, loss = training.y, cohort.weights[training.person], training.loss
+        held_out = np.column_stack([_held_out(cohort, training, tables) for tables in (plain, scored)])
+        shares = ensemble_weights(held_out, y, weights, loss, "convex")
+        stack = {
+            "member": ["without external scores", "with external scores"],
+            "learner": self.learner.label,
+            "cv_risk": [mean_loss(y, column, weights, loss) for column in held_out.T],
+            "weight": shares,
+            "fit": f"{self.plain.subject(cohort)}, protected",
+        }
+        return scored | {
+            "row_predictions": shares[0] * plain["row_predictions"] + shares[1] * scored["row_predictions"],
+            "ensemble": pd.concat([scored.get("ensemble"), pd.DataFrame(stack)], ignore_index=True),
+        }
+
+    def _score(self, trial: Cohort, fit: OfDonor, tables: Tables) -> Floats:
+        """The donor's prediction on the link scale, averaged over its arms and any periods."""
+        predicted = _by_arm(trial, predictions(tables, held_out=False)[: len(trial)])[:, fit.donor.arms]
+        if trial.outcome(self.outcome).type != "continuous":
+            predicted = logit(np.clip(predicted, 1e-4, 1 - 1e-4))
+        # An error in an arm's prediction costs in inverse proportion to that arm's share of the trial.
+        assert trial.known_propensity is not None
+        return np.average(
+            predicted.mean(axis=2), axis=1, weights=1 / trial.known_propensity[:, fit.donor.arms]
+        )
+
+
+class ScoredOutcome(Scored, OutcomeRegression):
+    pass
+
+
+class ScoredHazard(Scored, Hazard):
+    pass
+
+
+def with_scores(plain: Step, scores: Sequence[Step]) -> Scored:
+    """The trial's regression or event hazard `plain`, given the same fit of each donor."""
+    kind = ScoredHazard if isinstance(plain, Hazard) else ScoredOutcome
+    return kind.model_validate({**dict(plain), "plain": plain, "scores": scores})
+
+
+def _by_arm(trial: Cohort, predicted: Floats) -> Floats:
+    """Rows by arms by periods, of which a measured outcome has one."""
+    return predicted.reshape(len(trial), len(trial.layout.arms), -1)
+
+
+def _held_out(trial: Cohort, training: Training, tables: Tables) -> Floats:
+    """A fit's held-out prediction for each training row."""
+    period = training.X[:, -1].astype(int) if training.features[-1] == PERIOD else 0
+    return _by_arm(trial, predictions(tables))[training.person, trial.arm[training.person], period]

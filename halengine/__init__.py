@@ -9,6 +9,7 @@ from halengine.version import __version__
 # Imported on first use, so that the command line starts without numba or scikit-learn.
 _HOMES = {
     "analyze": "halengine.run",
+    "simulate": "halengine.simulation.run",
     "Results": "halengine.results",
     "HALRegressor": "halengine.learners.estimators",
     "HALClassifier": "halengine.learners.estimators",

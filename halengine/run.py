@@ -13,7 +13,7 @@ from halengine.cohort.build import build_cohort
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError
 from halengine.manifest import StepRecord, make_manifest
-from halengine.plan import Job, make_plan
+from halengine.plan import Job, Plan, make_plan
 from halengine.results import Results
 from halengine.spec.study import Study
 from halengine.store.base import MemoryStore, Store
@@ -33,10 +33,13 @@ def analyze(
     run side by side. Neither changes any number.
     """
     study = Study.parse(settings)
+    cohort = build_cohort(study, data if isinstance(data, Mapping) else {"data": data})
+    return run_plan(make_plan(study, cohort), cohort, store, jobs)
+
+
+def run_plan(plan: Plan, cohort: Cohort, store: str | os.PathLike[str] | Store | None, jobs: int) -> Results:
     if not isinstance(jobs, int) or jobs < 1:
         raise InputError("`jobs` is the number of fits to run at once: give a whole number from 1.")
-    cohort = build_cohort(study, data if isinstance(data, Mapping) else {"data": data})
-    plan = make_plan(study, cohort)
     opened = _open(store)
     with opened.keeping(job.key for job in plan.jobs):
         steps = run_jobs(plan.jobs, cohort, opened, jobs)

@@ -229,10 +229,8 @@ def _used(sample: Sample) -> pd.DataFrame:
         "chance_truncated": sample.truncated,
     }
     arms = list(enumerate(sample.cohort.layout.arms))
-    return pd.DataFrame(
-        {f"{name}.{label}": matrix[:, arm] for name, matrix in matrices.items() for arm, label in arms},
-        copy=False,
-    )
+    columns = {f"{name}.{label}": matrix[:, arm] for name, matrix in matrices.items() for arm, label in arms}
+    return pd.DataFrame({**sample.cohort.frame[["source", "source_row"]], **columns}, copy=False)
 
 
 def _missing_outcomes(sample: Sample, target: Target, sensitivity: pd.DataFrame) -> pd.DataFrame:

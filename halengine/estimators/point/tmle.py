@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
+
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
 from halengine.estimators.point.base import Adjusted
@@ -32,6 +34,11 @@ class Targeted(Adjusted):
 
     def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
         answer = super().answer_for(sample, target, inputs)
+        arm_means = answer.tables["arm_means"]
+        left = target.weights(sample) * (
+            sample.y[:, None] - targeted(sample, target, self.fluctuation, self.form)
+        )
+        arm_means["score_in_se"] = np.abs(left.mean(axis=0)) / arm_means["std_error"]
         answer.tables |= self.under_other_bounds(sample, target, inputs)
         return answer
 

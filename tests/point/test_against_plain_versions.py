@@ -1,0 +1,118 @@
+"""Each estimator beside a textbook version, computed from the exported nuisance values."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from scipy.stats import t as student
+
+from tests.point.studies import first, linear_world, run
+
+
+def exported(results):
+    used = results.rows("used")
+    return [
+        used[[f"{name}.0", f"{name}.1"]].to_numpy()
+        for name in ("outcome", "propensity_raw", "chance_truncated")
+    ]
+
+
+def plain_tmle(y, a, q, weights, s):
+    low, high = np.nanmin(y), np.nanmax(y)
+    scaled, offset = (y - low) / (high - low), logit(np.clip((q - low) / (high - low), 1e-5, 1 - 1e-5))
+    updated = np.empty_like(q)
+    for arm in (0, 1):
+        rows = (a == arm) & ~np.isnan(y)
+        pull, y_arm, offset_arm = (s * weights[:, arm])[rows], scaled[rows], offset[rows, arm]
+        shift = brentq(lambda e, w=pull, v=y_arm, o=offset_arm: w @ (v - expit(o + e)), -20, 20, xtol=1e-14)
+        updated[:, arm] = low + (high - low) * expit(offset[:, arm] + shift)
+    return updated
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_weighted_clustered_cv_tmle_with_missing_outcomes(binary):
+    frame, rng = linear_world(binary=binary, confounding=3), np.random.default_rng(1)
+    frame["y"] = frame.y.where(rng.random(600) < expit(1.5 + frame.x))
+    frame["s"], frame["site"] = rng.uniform(0.5, 2, 600), np.arange(600) // 10
+    results = run(frame, weights="s", cluster="site")
+    q, _, p = exported(results)
+    y, a, s = frame.y.to_numpy(), frame.a.to_numpy(), frame.s.to_numpy() / frame.s.mean()
+    q = plain_tmle(y, a, q, 1 / p, s)
+    effect = np.mean(s * (q[:, 1] - q[:, 0]))
+    residual = np.nan_to_num(np.where(a == 1, (y - q[:, 1]) / p[:, 1], -(y - q[:, 0]) / p[:, 0]))
+    influence = s * (residual + q[:, 1] - q[:, 0] - effect)
+    error = np.sqrt(60 / 59 * np.sum(influence.reshape(60, 10).sum(axis=1) ** 2)) / 600
+    row = results.estimates.iloc[0]
+    assert (row.estimate, row.std_error) == pytest.approx((effect, error), rel=1e-8)
+    assert row.upper == pytest.approx(effect + student.ppf(0.975, 59) * error)
+    assert results.rows("influence").to_numpy()[:, 0] == pytest.approx(influence, abs=1e-8)
+    assert abs(influence.mean()) < 1e-9
+
+
+def test_effect_on_the_treated():
+    frame = linear_world()
+    results = run(frame, {"estimand": "att"})
+    (q, g, p), y, a = exported(results), frame.y.to_numpy(), frame.a.to_numpy()
+    odds = g[:, 1] / p[:, 0]
+    q = plain_tmle(y, a, q, np.column_stack([odds, np.ones(600)]), 1)
+    effect = np.mean((q[:, 1] - q[:, 0])[a == 1])
+    influence = (a * (y - q[:, 0] - effect) - (1 - a) * odds * (y - q[:, 0])) / a.mean()
+    row = results.estimates.iloc[0]
+    assert (row.estimate, row.std_error) == pytest.approx((effect, influence.std(ddof=1) / np.sqrt(600)))
+
+
+def test_aipw_and_its_variance_floor():
+    frame = linear_world(confounding=4)
+    results = run(frame, {"estimator": "aipw"})
+    (q, _, p), y, had = exported(results), frame.y.to_numpy()[:, None], frame.a.to_numpy()[:, None] == [0, 1]
+    scores = np.diff(q + had * (y - q) / p)[:, 0]
+    noise = np.sum(had * (y - q) ** 2, axis=0) / had.sum(axis=0)
+    floor = np.mean(noise / p, axis=0).sum() + np.var(np.diff(q))
+    row = results.estimates.iloc[0]
+    assert row.estimate == pytest.approx(scores.mean())
+    assert row.std_error == pytest.approx(np.sqrt(max(scores.var(ddof=1), floor) / 600))
+
+
+def test_linear_clever_covariate_form():
+    frame = linear_world()
+    results = run(frame, {"fluctuation": "linear", "form": "covariate"})
+    (q, _, p), y, had = exported(results), frame.y.to_numpy()[:, None], frame.a.to_numpy()[:, None] == [0, 1]
+    step = np.sum(had / p * (y - q), axis=0) / np.sum(had / p**2, axis=0)
+    assert results.estimates.estimate[0] == pytest.approx(np.diff(q + step / p).mean())
+
+
+def test_iptw_and_g_computation():
+    frame = linear_world()
+    weighted, plugged = run(frame, {"estimator": "iptw"}), run(frame, {"estimator": "gcomp"})
+    weights = (frame.a.to_numpy()[:, None] == [0, 1]) / exported(weighted)[2]
+    assert weighted.estimates.estimate[0] == pytest.approx(
+        np.diff(frame.y @ weights / weights.sum(axis=0))[0]
+    )
+    design = np.column_stack([np.ones(600), frame[["a", "x", "z"]]])
+    assert plugged.estimates.estimate[0] == pytest.approx(np.linalg.lstsq(design, frame.y)[0][1], abs=1e-3)
+    assert plugged.estimates[["std_error", "lower", "upper"]].iloc[0].isna().all()
+
+
+def test_unadjusted_ratios_match_the_two_by_two_table():
+    frame = linear_world(binary=True)
+    (b, a), (d, c) = [np.bincount(frame.y[frame.a == arm].astype(int)) for arm in (1, 0)]
+    odds = first(frame, {"estimator": "unadjusted", "estimand": "odds_ratio"})
+    risk = first(frame, {"estimator": "unadjusted", "estimand": "risk_ratio"})
+    assert odds.estimate == pytest.approx(a * d / (b * c))
+    assert odds.std_error == pytest.approx(np.sqrt(1 / a + 1 / b + 1 / c + 1 / d), rel=2e-3)
+    assert risk.estimate == pytest.approx(a / (a + b) / (c / (c + d)))
+    assert risk.std_error == pytest.approx(np.sqrt(1 / a - 1 / (a + b) + 1 / c - 1 / (c + d)), rel=2e-3)
+    assert risk.lower == pytest.approx(risk.estimate * np.exp(-1.959964 * risk.std_error))
+
+
+@pytest.mark.parametrize("estimator", ["cv_tmle", "tmle", "split_tmle", "aipw"])
+@pytest.mark.parametrize("spoiled", ["outcome", "propensity"])
+def test_one_right_nuisance_is_enough(estimator, spoiled):
+    learners = {"outcome": "linear", "propensity": "linear", spoiled: "mean"}
+    assert first(
+        linear_world(40_000), {"estimator": estimator}, learners=learners, folds=4
+    ).estimate == pytest.approx(1, abs=0.06)
+
+
+def test_two_spoiled_nuisances_leave_the_confounding():
+    assert first(linear_world(40_000), learners={"outcome": "mean", "propensity": "mean"}).estimate > 1.5

@@ -1,107 +1,169 @@
 """Adaptive HAL: a few lassos in turn, each learning from the last where the signal lies.
 
-A block that did much in one pass pays less in the next (Zou 2006; Candès, Wakin and Boyd 2008), which
-undoes most of the shrinkage. Idle interactions leave, and new ones grow from those at work. Every fold
-decides this from its own training rows, so held-out predictions stay held out.
+A block that did little in one pass pays more in the next (Zou 2006; Candès, Wakin and Boyd 2008), so the
+blocks that matter can be shrunk less. Idle interactions leave, and new ones grow from those at work.
+Every fold decides this from its own training rows, so held-out predictions stay held out.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from halengine.arrays import Floats
-from halengine.hal import LOSSES
 from halengine.learners.catalogue import Catalogue, Key
+from halengine.learners.screening import Screen, Subset
 from halengine.learners.training import PILOT_ROWS, Lasso, Rows, run_lasso
 
-Discounts = dict[Key, Floats]
-"""For each block, the share of its price that each lane pays: infinite where the lane may not use it."""
+ByBlock = dict[Key, Floats]
+"""For each block, a number for each lane."""
 
-_MAX_PASSES = 4
-_MAX_AUTO_DEGREE = 3
 _ALL_PAIRS_UP_TO = 200
-_SCREENING_ROWS = 20_000
-_GROWTH = 12
-_SCREENED = 30
-_WORTH_FOLLOWING = 0.005
-_DISCOUNT_POWER = 0.75
-_DETECTABLE = 4.0
-# Prices leave a polynomial term of degree 1, 2 or 3+ with this standard deviation for each unit of penalty.
+_PAIRS_SCREENED = 30
+_GROWTH = 10
+_MAX_AUTO_DEGREE = 3
+_MAX_REPRICINGS = 3
+_POWER = 0.75
+_IDLE = 50.0
+_SIBLING = 0.3
+_AGAIN = 0.005
+_TOLERATED = 0.01
+# Prices leave a plain product of degree 1, 2 or more with this standard deviation for each unit of penalty.
 _REACH = (0.29, 0.055, 0.03)
 _STEP_PRICES = (12.0, 15.0, 18.0)
-_QUADRATIC = 0.3
 
 
 @dataclass(frozen=True)
 class _Pass:
     catalogue: Catalogue
     rows: Rows
-    discounts: Discounts
+    markups: ByBlock
+    """What multiplies each block's price: infinite where the lane may not use it."""
 
     @cached_property
     def prices(self) -> Floats:
-        return np.array([_price(self.catalogue, key) for key in self.discounts])
+        return np.array([_price(self.catalogue, key) for key in self.markups])
 
     @cached_property
     def lasso(self) -> Lasso:
-        shares = np.array(list(self.discounts.values())).reshape(-1, self.rows.lanes).T
-        return run_lasso(self.rows, self.catalogue.basis(self.discounts), self.prices * shares)
+        markups = np.array(list(self.markups.values())).T
+        return run_lasso(self.rows, self.catalogue.basis(self.markups), self.prices * markups)
 
     @cached_property
-    def strengths(self) -> dict[Key, Floats]:
-        """In each lane, each working block's priced norm, in units of an effect that is just detectable."""
+    def strengths(self) -> ByBlock:
+        """The priced norm of each block that any lane uses."""
         solution = self.lasso.solution
         norms = np.zeros((len(self.prices), self.rows.lanes))
         np.add.at(norms, self.lasso.basis.block_of(solution.indices), np.abs(solution.coefficients.T))
-        norms *= self.prices[:, None] * _curvature(self.rows) / (_DETECTABLE * solution.alpha)
-        return {key: norm for key, norm in zip(self.discounts, norms, strict=True) if norm.any()}
+        norms *= self.prices[:, None]
+        return {key: norm for key, norm in zip(self.markups, norms, strict=True) if norm.any()}
+
+    @property
+    def risk(self) -> float:
+        return self.lasso.curve.risk
 
 
 def fit_adaptive(catalogue: Catalogue, rows: Rows) -> Lasso:
     pilot = rows.sample(PILOT_ROWS)
-    all_pairs = catalogue.count(2) <= _ALL_PAIRS_UP_TO
-    best = _Pass(catalogue, pilot, dict.fromkeys(_openers(catalogue, all_pairs), np.ones(rows.lanes)))
-    for number in range(1, _MAX_PASSES):
-        kept = _reweighted(best)
-        grown = _grown(best, screen=not all_pairs and number == 1)
-        if not best.strengths and not grown:
+    screen = Screen(catalogue, pilot)
+    first = best = _opening(catalogue, pilot, screen)
+    alpha = first.lasso.curve.alpha
+    idle = _IDLE * alpha / _curvature(pilot)
+    for number in range(_MAX_REPRICINGS if first.strengths else 0):
+        grown = _grown(best, screen, alpha)
+        if number and not any(strength[-1] > 0 for strength in grown.values()):
             break
-        merged = kept | {key: np.minimum(kept.get(key, np.inf), share) for key, share in grown.items()}
-        last, best = (
-            best,
-            _Pass(catalogue, pilot, dict(sorted(merged.items(), key=lambda item: len(item[0].axes)))),
-        )
-        gain = last.lasso.curve.risk - best.lasso.curve.risk
-        if gain <= 0:
+        last, best = best, _repriced(best, pilot, grown, idle)
+        gain = (last.risk - best.risk) / _risk_unit(best)
+        if gain < -_TOLERATED:
             best = last
+        if gain < _AGAIN:
             break
-        newly = sum(norm[-1] for key, norm in best.strengths.items() if key not in kept)
-        if newly < 1 or gain < _WORTH_FOLLOWING * _noise(pilot, best.lasso):
-            break
-    return best.lasso if pilot is rows else _Pass(catalogue, rows, _reweighted(best)).lasso
+    return (best if pilot is rows else _repriced(best, rows, {}, idle)).lasso
 
 
-def _orders(catalogue: Catalogue, subset: tuple[int, ...]) -> tuple[int, ...]:
+def _opening(catalogue: Catalogue, rows: Rows, screen: Screen) -> _Pass:
+    """Main effects and pairs at their plain prices. Where pairs are many, a fit without them picks some."""
+    all_pairs = catalogue.count(2) <= _ALL_PAIRS_UP_TO
+    keys = [key for subset in catalogue.subsets(1) for key in _keys(catalogue, subset)]
+    keys += [
+        _keys(catalogue, pair)[0]
+        for pair in (catalogue.subsets(2) if all_pairs else catalogue.unpenalized_pairs())
+    ]
+    opening = _Pass(catalogue, rows, dict.fromkeys(keys, np.ones(rows.lanes)))
+    if all_pairs or catalogue.settings.max_degree == 1:
+        return opening
+    singles, spreads = list(catalogue.subsets(1)), np.array([axis.spread for axis in catalogue.axes])
+    pairs: ByBlock = {}
+    for lane in range(rows.lanes):
+        activity = np.zeros(len(singles))
+        for key, strength in opening.strengths.items():
+            activity[list(key.axes)] += strength[lane]
+        slopes = screen.slopes(opening.lasso.solution, lane, singles)[0]
+        for scores in (slopes / np.outer(spreads, spreads), np.outer(activity, activity)):
+            for pair, _ in islice(screen.best(scores, singles), _PAIRS_SCREENED):
+                pairs.setdefault(_keys(catalogue, pair)[0], np.full(rows.lanes, np.inf))[lane] = 1
+    wider = _Pass(catalogue, rows, opening.markups | pairs | opening.markups)
+    return wider if wider.risk < opening.risk else opening
+
+
+def _repriced(last: _Pass, rows: Rows, grown: ByBlock, idle: float) -> _Pass:
+    """The next pass. Main effects stay even if idle, for a smaller penalty to reach."""
+    nothing = np.zeros(rows.lanes)
+    keys = [key for key in last.markups if len(key.axes) == 1 or key in last.strengths]
+    markups = {}
+    for key in sorted(dict.fromkeys([*keys, *grown]), key=lambda key: len(key.axes)):
+        strength = last.strengths.get(key, nothing) + grown.get(key, nothing)
+        markups[key] = np.where(
+            (strength > 0) | (len(key.axes) == 1), (1 + strength / idle) ** -_POWER, np.inf
+        )
+    return _Pass(last.catalogue, rows, markups)
+
+
+def _grown(last: _Pass, screen: Screen, alpha: float) -> ByBlock:
+    """Neighbours of the working interactions, with the strength they might have had in the last pass."""
+    catalogue, lanes = last.catalogue, last.rows.lanes
+    limit = _MAX_AUTO_DEGREE if catalogue.settings.max_degree == "auto" else catalogue.settings.max_degree
+    spreads, curvature = np.array([axis.spread for axis in catalogue.axes]), _curvature(last.rows)
+    grown: ByBlock = {}
+
+    def offer(key: Key, lane: int, strength: float) -> None:
+        if key not in last.markups or np.isinf(last.markups[key][lane]):
+            grown.setdefault(key, np.zeros(lanes))[lane] = strength
+
+    for lane in range(lanes):
+        working = {
+            key: norms[lane] for key, norms in last.strengths.items() if len(key.axes) > 1 and norms[lane]
+        }
+        strongest = sorted(working, key=lambda key: -working[key])[:_GROWTH]
+        for key in strongest:
+            for sibling in _keys(catalogue, key.axes) if _SIBLING else ():
+                offer(sibling, lane, _SIBLING * working[key])
+        if not (parents := [key.axes for key in strongest if len(key.axes) < limit]):
+            continue
+        slopes, squares = screen.slopes(last.lasso.solution, lane, parents)
+        prices = np.outer([spreads[list(parent)].prod() for parent in parents], spreads) / _REACH[-1]
+        excess = slopes / prices - alpha
+        for subset, place in islice(screen.best(excess, parents), _GROWTH):
+            offer(
+                _keys(catalogue, subset)[0],
+                lane,
+                excess[place] * prices[place] ** 2 / (curvature * squares[place]),
+            )
+    return grown
+
+
+def _keys(catalogue: Catalogue, subset: Subset) -> list[Key]:
+    """A subset's blocks: hinges first, then steps, unless the order is stated or would change nothing."""
     if catalogue.settings.order != "auto":
-        return (catalogue.settings.order,)
-    return (
-        (1,)
-        if all(catalogue.axes[a].binary or not catalogue.axes[a].feature.splines for a in subset)
-        else (1, 0)
-    )
-
-
-def _openers(catalogue: Catalogue, all_pairs: bool) -> Iterator[Key]:
-    for subset in catalogue.subsets(1):
-        yield from (Key(subset, order) for order in _orders(catalogue, subset))
-    for pair in catalogue.subsets(2) if all_pairs else catalogue.unpenalized_pairs():
-        yield Key(pair, _orders(catalogue, pair)[0])
+        return [Key(subset, catalogue.settings.order)]
+    plain = all(catalogue.axes[a].binary or not catalogue.axes[a].feature.splines for a in subset)
+    return [Key(subset, order) for order in ((1,) if plain else (1, 0))]
 
 
 def _price(catalogue: Catalogue, key: Key) -> float:
-    """A block's penalty before any discount. It follows each covariate's spread, not its range."""
+    """A block's penalty before any markup. It follows each covariate's spread, not its range."""
     rank = min(len(key.axes), len(_REACH)) - 1
     axes = [catalogue.axes[a] for a in key.axes]
     if key.order == 0 and not all(axis.binary for axis in axes):
@@ -110,84 +172,11 @@ def _price(catalogue: Catalogue, key: Key) -> float:
 
 
 def _curvature(rows: Rows) -> float:
-    """The loss's second derivative at the mean, which turns a penalty into a shrinkage."""
+    """The loss's second derivative at the mean, which turns a slope into a coefficient."""
     mean = float(np.average(rows.y, weights=rows.weights))
     return {"squared": 1.0, "logistic": mean * (1 - mean), "poisson": mean}[rows.loss]
 
 
-def _noise(rows: Rows, lasso: Lasso) -> float:
-    """The scale of a change in held-out loss."""
-    return 0.5 if rows.loss == "poisson" else lasso.curve.risk
-
-
-def _reweighted(last: _Pass) -> Discounts:
-    """Working blocks at a discount. Main effects stay even if idle, for a smaller penalty to reach."""
-    discounts = {}
-    for key in last.discounts:
-        if len(key.axes) == 1:
-            discounts[key] = (1 + last.strengths.get(key, np.zeros(last.rows.lanes))) ** -_DISCOUNT_POWER
-        elif (strength := last.strengths.get(key)) is not None:
-            discounts[key] = np.where(strength > 0, (1 + strength) ** -_DISCOUNT_POWER, np.inf)
-    return discounts
-
-
-def _grown(last: _Pass, screen: bool) -> Discounts:
-    """The blocks that each lane should try next, at full price."""
-    grown: Discounts = {}
-    for lane in range(last.rows.lanes):
-        activity = _activity(last, lane)
-        keys = _offspring(last, lane, activity) + (_screened(last, lane, activity) if screen else [])
-        for key in keys:
-            grown.setdefault(key, np.full(last.rows.lanes, np.inf))[lane] = 1
-    return grown
-
-
-def _activity(last: _Pass, lane: int) -> Floats:
-    """How much each axis does in a lane. An unpenalised one counts as much as any."""
-    activity = np.zeros(len(last.catalogue.axes))
-    for key, strength in last.strengths.items():
-        activity[list(key.axes)] += strength[lane]
-    activity[[axis.feature.unpenalized for axis in last.catalogue.axes]] = max(activity.max(initial=0), 1)
-    return activity
-
-
-def _offspring(last: _Pass, lane: int, activity: Floats) -> list[Key]:
-    """The likeliest neighbours of working interactions: the other order, or one more covariate."""
-    catalogue = last.catalogue
-    limit = _MAX_AUTO_DEGREE if catalogue.settings.max_degree == "auto" else catalogue.settings.max_degree
-    partners = [int(a) for a in np.argsort(-activity, kind="stable")[:_GROWTH] if activity[a] > 0]
-    promise: dict[Key, float] = {}
-    for key, strength in last.strengths.items():
-        if len(key.axes) == 1 or strength[lane] < 1:
-            continue
-        for order in _orders(catalogue, key.axes):
-            promise[Key(key.axes, order)] = strength[lane] * activity.max()
-        for a in partners if len(key.axes) < limit else ():
-            if catalogue.allows(subset := tuple(sorted((*key.axes, a)))):
-                child = Key(subset, _orders(catalogue, subset)[0])
-                promise[child] = promise.get(child, 0) + strength[lane] * activity[a]
-    fresh = [key for key in promise if key not in last.discounts or np.isinf(last.discounts[key][lane])]
-    return sorted(fresh, key=lambda key: -promise[key])[:_GROWTH]
-
-
-def _screened(last: _Pass, lane: int, activity: Floats) -> list[Key]:
-    """Among too many pairs to try: those of the busiest covariates, and those the residuals point to."""
-    catalogue, rows = last.catalogue, last.rows.sample(_SCREENING_ROWS)
-    weights = (rows.folds != lane) * (1.0 if rows.weights is None else rows.weights)
-    residuals = weights * (rows.y - LOSSES[rows.loss].mean(rows.link(last.lasso.solution, lane)))
-    standard = (rows.scaled - [axis.grid.mean() for axis in catalogue.axes]) / [
-        a.spread for a in catalogue.axes
-    ]
-    slopes = np.abs(standard.T @ (standard * residuals[:, None]))
-    return _best_pairs(catalogue, slopes) + _best_pairs(catalogue, np.outer(activity, activity))
-
-
-def _best_pairs(catalogue: Catalogue, scores: Floats) -> list[Key]:
-    first, second = np.nonzero(np.triu(scores, 1))
-    keys: list[Key] = []
-    for index in np.argsort(-scores[first, second], kind="stable"):
-        if catalogue.allows(pair := (int(first[index]), int(second[index]))):
-            keys.append(Key(pair, _orders(catalogue, pair)[0]))
-            if len(keys) == _SCREENED:
-                break
-    return keys
+def _risk_unit(fitted: _Pass) -> float:
+    """The scale on which to judge a change in held-out loss."""
+    return 0.5 if fitted.rows.loss == "poisson" else fitted.risk

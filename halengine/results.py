@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from halengine.arrays import Tables
+from halengine.errors import InputError, did_you_mean
+from halengine.steps import is_row_level
 
 if TYPE_CHECKING:
+    from halengine.estimators.base import Estimator
     from halengine.plan import Plan
     from halengine.report.notebook import Plots
     from halengine.store.base import Store
@@ -34,6 +37,15 @@ class Results:
     def findings(self) -> pd.DataFrame:
         return self.tables["findings"]
 
+    def rows(self, table: str, analysis: str | None = None) -> pd.DataFrame:
+        """One of an analysis's patient-level tables, such as "used" or "influence". By default, the first's."""
+        _, tables = self._stored(analysis)
+        names = [name.removeprefix("row_") for name in tables if is_row_level(name)]
+        if table not in names:
+            hint = did_you_mean(table, names) or f" It has: {', '.join(names) or 'none'}."
+            raise InputError(f"This analysis has no patient-level table {table!r}.{hint}")
+        return tables[f"row_{table}"].copy()
+
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the self-contained HTML report."""
         from halengine.report import write_report
@@ -45,6 +57,19 @@ class Results:
         from halengine.report.notebook import plots
 
         return plots(self.tables, self.manifest, kind)
+
+    def _stored(self, name: str | None) -> tuple["Estimator", Tables]:
+        """An analysis and all that its step stored, patient-level tables included."""
+        if self._plan is None or self._store is None:
+            raise InputError(
+                "These results hold summaries only. For patient-level tables, use `halengine query`."
+            )
+        analyses = {analysis.name: analysis for analysis in self._plan.analyses}
+        if name is not None and name not in analyses:
+            hint = did_you_mean(name, analyses) or f" The analyses: {', '.join(analyses)}."
+            raise InputError(f"There is no analysis named {name!r}.{hint}")
+        analysis = self._plan.analyses[0] if name is None else analyses[name]
+        return analysis, self._store.read(next(job.key for job in self._plan.jobs if job.step is analysis))
 
     def __repr__(self) -> str:
         from halengine.report import summary

@@ -56,7 +56,7 @@ class Cell:
 class Facts(Block):
     macro = "facts"
     pairs: Sequence[tuple[str, str | Cell | None]]
-    """`None` is shown as "not stated"."""
+    """A value with no text is shown as "not stated"."""
 
 
 @dataclass(frozen=True)

@@ -56,8 +56,8 @@ def with_limits(
         return number(estimate), ""
     spread = (upper - lower) / 4
     if null and estimate:
-        # A ratio's upper limit can be vast, and must not round the rest away.
-        spread = min(spread, abs(estimate))
+        # Ratios are read to two decimals, and a vast upper limit must not round the rest away.
+        spread = min(upper - lower, estimate, 0.5)
     decimals = decimals_for(spread, 2) if 0 < spread < math.inf else decimals_for(estimate, 3)
     # A limit that is rounded onto the null would hide which side it lies on.
     for _ in range(3):

@@ -15,6 +15,8 @@ class Opening:
     answers: list[str]
     context: str
     doubts: list[str]
+    other_warnings: int
+    """How many warnings are not among the doubts."""
 
 
 def opening(record: Record) -> Opening:
@@ -26,7 +28,9 @@ def opening(record: Record) -> Opening:
         _comparison(record, rows[0]) if len(rows) == 1 else "",
         *(_curve_test(row) for row in record.rows("curve_tests", analysis=record.primary[0])[:2]),
     )
-    return Opening([answer(record, row) for row in rows[:MOST_ANSWERS]], context, _doubts(record, rows))
+    doubts = _doubts(record, rows)
+    others = {row["message"] for row in record.rows("findings", severity="warning")} - set(doubts)
+    return Opening([answer(record, row) for row in rows[:MOST_ANSWERS]], context, doubts, len(others))
 
 
 def answer(record: Record, row: Row) -> str:
@@ -62,7 +66,7 @@ def answer(record: Record, row: Row) -> str:
         stated = f"difference {size.split()[0]}, {stated}" if row["estimate"] < 0 else stated
     holds_null = limits and row["lower"] <= words.null(analysis) <= row["upper"]
     return prose(
-        f"{start} {claim} ({stated}).", "The interval includes no effect at all." if holds_null else ""
+        f"{start} {claim} ({stated}).", "The data are also compatible with no effect." if holds_null else ""
     )
 
 
@@ -114,24 +118,12 @@ def _curve_test(row: Row) -> str:
 def _doubts(record: Record, rows: list[Row]) -> list[str]:
     """Warnings that bear on the answer, then what it rests on and the data cannot check."""
     controls = [name for name, analysis in record.analyses.items() if analysis["role"] == "negative_control"]
-    warnings = grouped(record.rows("findings", severity="warning"), "message")
-    bearing = [
-        message
-        for name in [*record.primary, *controls, ""]
-        for message, found in warnings.items()
-        if any(finding["analysis"] == name for finding in found)
-    ]
-    shown = list(dict.fromkeys([*(row["caveat"] for row in rows if row.get("caveat")), *bearing]))[
-        :MOST_DOUBTS
-    ]
-    others = len(warnings.keys() - set(shown))
-    doubts = [
-        *shown,
-        record.manifest.get("refresh", {}).get("advice"),
-        *_untestable(record, rows),
-        f"See also {words.counted(others, 'warning')} under Warnings and notes." * (others > 0),
-    ]
-    return [doubt for doubt in doubts if doubt]
+    warnings = grouped(record.rows("findings", severity="warning"), "analysis")
+    bearing = [row["message"] for name in [*record.primary, *controls, ""] for row in warnings.get(name, [])]
+    caveats = [row["caveat"] for row in rows if row.get("caveat")]
+    advice = record.manifest.get("refresh", {}).get("advice")
+    shown = list(dict.fromkeys([*caveats, *bearing]))[:MOST_DOUBTS]
+    return [*shown, *([advice] if advice else []), *_untestable(record, rows)]
 
 
 def _untestable(record: Record, rows: list[Row]) -> list[str]:
@@ -157,6 +149,6 @@ def _untestable(record: Record, rows: list[Row]) -> list[str]:
         doubt += (
             " A confounder tied to both treatment and outcome by a risk ratio of "
             f"{'about ' * found['e_value_approximate']}{number(found['e_value_limit'])} could move the interval "
-            "to include no effect."
+            "as far as the null."
         )
     return [doubt]

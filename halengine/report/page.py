@@ -1,10 +1,13 @@
 """The report as one HTML file that needs no network and no script."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup, escape
 
 from halengine.arrays import Tables
 from halengine.report import words
@@ -17,6 +20,8 @@ from halengine.report.sections import SECTIONS
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+TYPESET = re.compile(r"\b(\w{1,12} = \w{1,4}|p-value|\w{21,})\b")
 
 
 @dataclass(frozen=True)
@@ -73,4 +78,18 @@ def templates() -> "Environment":
         lstrip_blocks=True,
     )
     environment.globals |= {"WIDE": WIDE, "NARROW": NARROW}
+    environment.filters["typeset"] = _typeset
     return environment
+
+
+def _typeset(text: str) -> Markup:
+    """Escape text, keep a short "x = 1" on one line, and let a long name break at its underscores."""
+    pieces = []
+    for index, piece in enumerate(TYPESET.split(text)):
+        if index % 2 == 0:
+            pieces.append(escape(piece))
+        elif " " in piece or "-" in piece:
+            pieces.append(Markup('<span class="whole">{}</span>').format(piece))
+        else:
+            pieces.append(Markup("_<wbr>").join(piece.split("_")))
+    return Markup().join(pieces)

@@ -6,7 +6,6 @@ from typing import Any
 
 from halengine.arrays import Tables
 from halengine.report import words
-from halengine.report.blocks import prose
 from halengine.report.numbers import p_value
 from halengine.report.opening import opening
 from halengine.report.record import Record, grouped
@@ -43,17 +42,20 @@ def _filled(text: str, indent: str = "") -> str:
 
 
 def _estimates(record: Record) -> str:
-    lines = [["analysis", "estimand", "contrast", "estimate (interval)", "p-value"]]
-    for row in record.rows("estimates"):
-        cell = words.estimate(record, row)
-        shown = prose(cell.text, cell.detail, cell.flag)
-        cells = [
-            row["analysis"],
-            row["estimand"],
-            words.contrast(record, row),
-            shown,
-            p_value(row["p_value"]),
-        ]
-        lines.append([CONTROL_CHARACTER.sub(" ", text) for text in cells])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    usual = words.interval(record.analyses[record.primary[0]])
+    lines = [["analysis", "contrast", f"estimate ({usual})", "p-value"]]
+    for measure, rows in grouped(
+        record.rows("estimates"), lambda row: words.measure(record, row["analysis"])
+    ).items():
+        lines.append([measure])
+        for row in rows:
+            cell, kind = words.estimate(record, row), words.interval(record.analyses[row["analysis"]])
+            shown = ", ".join(filter(None, [cell.text, cell.detail or kind * (kind != usual), cell.flag]))
+            lines.append(
+                [f"  {row['analysis']}", words.contrast(record, row), shown, p_value(row["p_value"])]
+            )
+    widths = [
+        max(map(len, column)) for column in zip(*(line for line in lines if len(line) > 1), strict=True)
+    ]
+    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join(CONTROL_CHARACTER.sub(" ", line) for line in padded)

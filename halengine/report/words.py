@@ -21,7 +21,11 @@ ESTIMATORS = {
     "trial_only": "Trial alone",
     "unadjusted": "Unadjusted",
 }
-INTERVALS = {"sequential": "confidence sequence", "bootstrap": "bootstrap interval"}
+INTERVALS = {
+    "sequential": "confidence sequence",
+    "bootstrap": "bootstrap interval",
+    "bias_aware": "bias-aware interval",
+}
 
 
 def listing(items: Sequence[str], most: int = 12) -> str:
@@ -52,8 +56,6 @@ def level(analysis: Row) -> str:
 
 
 def interval(analysis: Row) -> str:
-    if analysis.get("borrowing") == "bounded":
-        return f"{level(analysis)} bias-aware interval"
     return f"{level(analysis)} {INTERVALS.get(analysis['interval'], 'confidence interval')}"
 
 
@@ -102,16 +104,20 @@ def quantity(record: Record, name: str) -> str:
     return f"risk of {event(outcome)}" + (f" by {horizon(outcome)}" if outcome["horizon"] else "")
 
 
+def arm_measure(record: Record, name: str) -> str:
+    """`quantity` with its units, which a restricted mean's horizon already gives."""
+    is_time = record.analyses[name]["estimand"] == "rmst"
+    return with_units(quantity(record, name), "" if is_time else units(record, name))
+
+
 def measure(record: Record, name: str) -> str:
     """The scale of an analysis's estimates, such as "Difference in mean weight (kg)"."""
-    estimand, what = record.analyses[name]["estimand"], quantity(record, name)
+    estimand = record.analyses[name]["estimand"]
     if estimand == "odds_ratio":
         return f"Odds ratio for {event(record.outcome(name))}"
     if estimand == "risk_ratio":
-        return f"Ratio of {what}"
-    return with_units(
-        capital(what) if estimand == "arm_means" else f"Difference in {what}", units(record, name)
-    )
+        return f"Ratio of the {quantity(record, name)}"
+    return capital("difference in " * (estimand != "arm_means") + arm_measure(record, name))
 
 
 def contrast(record: Record, row: Row) -> str:
@@ -126,12 +132,12 @@ def within(text: str, row: Row) -> str:
     return f"{text}, where {row['subgroup']}" if row.get("subgroup") else text
 
 
-def estimate(record: Record, row: Row, prefix: str = "") -> Cell:
+def estimate(record: Record, row: Row) -> Cell:
     """A stored estimate with its interval and any flag."""
-    values = (row[f"{prefix}{column}"] for column in ("estimate", "lower", "upper"))
-    estimated, lower, upper = values
-    text = estimate_text(estimated, lower, upper, null(record.analyses[row["analysis"]]))
-    return Cell(text, "no interval" if lower is None and estimated is not None else "", record.flag(row))
+    text = estimate_text(row["estimate"], row["lower"], row["upper"], null(record.analyses[row["analysis"]]))
+    return Cell(
+        text, "no interval" * (row["lower"] is None and row["estimate"] is not None), record.flag(row)
+    )
 
 
 def moment(stamp: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from halengine.report.charts.canvas import (
     ALERT,
@@ -38,7 +38,6 @@ class Series:
     style: int = 0
     faint: bool = False
     """Drawn thinly, as a comparison for the series of the same style."""
-    steps: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Lines(Chart):
         return canvas.legend(self._keys(), canvas.x_axis(x, bottom, self.x_label, self.x_names) + 2)
 
     def _annotate(self, canvas: Canvas, x: Scale, y: Scale, places: list[float]) -> None:
-        middles = [(x(a) + x(b)) / 2 for a, b in zip(places, places[1:], strict=False)]
+        middles = [(x(a) + x(b)) / 2 for a, b in pairwise(places)]
         edges, flagged = [x.start, *middles, x.end], set(self.flagged)
         for is_flagged, run in groupby(range(len(places)), lambda index: places[index] in flagged):
             if is_flagged:
@@ -119,7 +118,7 @@ def _pen(series: Series) -> Pen:
 
 
 def _is_marked(series: Series) -> bool:
-    return len(series.x) < FEWEST_TO_JOIN and not series.steps
+    return len(series.x) < FEWEST_TO_JOIN
 
 
 def _hatch(canvas: Canvas, left: float, right: float, base: float) -> None:
@@ -134,13 +133,7 @@ def _stretches(series: Series, columns: Sequence[Values], x: Scale, y: Scale) ->
     for whole, run in groupby([*rows[:-1:stride], *rows[-1:]], lambda row: None not in row):
         if whole:
             places, *heights = zip(*run, strict=True)
-            outlines = [[(x(a), y(b)) for a, b in zip(places, column, strict=True)] for column in heights]
-            yield [_stepped(points) for points in outlines] if series.steps else outlines
-
-
-def _stepped(points: list[Point]) -> list[Point]:
-    corners = (((after[0], before[1]), after) for before, after in zip(points, points[1:], strict=False))
-    return [points[0], *(point for pair in corners for point in pair)]
+            yield [[(x(a), y(b)) for a, b in zip(places, column, strict=True)] for column in heights]
 
 
 def _shade(

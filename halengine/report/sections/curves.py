@@ -75,7 +75,7 @@ def _survival_figure(record: Record, rows: list[Row], crude: list[Row]) -> Figur
         )
     for style, (arm, own) in enumerate(grouped(crude, "contrast").items()):
         line = series(f"Kaplan-Meier, {record.arm(arm)}", own)
-        lines.append(Series(line.label, line.x, line.y, style=style, faint=True, steps=True))
+        lines.append(Series(line.label, line.x, line.y, style=style, faint=True))
     time = words.with_units("Time", outcome["units"] or outcome["time"])
     chart = _chart(record, rows, lines, time, f"Chance of being free of {words.event(outcome)}")
     kind = "Kaplan-Meier" if rows[0]["estimator"] == "unadjusted" else "Adjusted"
@@ -107,7 +107,7 @@ def _at_risk(record: Record, rows: list[Row]) -> Table:
 def _doses(record: Record) -> Iterator[Figure]:
     for name, rows in distinct(record.rows("curves", estimand="dose_response"), ["x", "estimate"]).items():
         dose = words.with_units(record.layout["treatment"], record.study["treatment"]["units"])
-        what = words.with_units(words.capital(words.quantity(record, name)), words.units(record, name))
+        what = words.capital(words.arm_measure(record, name))
         chart = _chart(record, rows, [series("", rows)], dose, what)
         yield Figure("dose_response", f"{what} if everyone had each dose ({name}).", chart, BANDS)
 

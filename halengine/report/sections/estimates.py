@@ -6,7 +6,7 @@ from halengine.report import words
 from halengine.report.blocks import Block, Cell, Figure, Table, capped, prose
 from halengine.report.charts import Forest, Interval
 from halengine.report.numbers import count, estimate_text, number, p_value, with_limits
-from halengine.report.record import Record, Row, grouped
+from halengine.report.record import Record, Row, distinct, grouped
 
 MOST_FORESTS, MOST_IN_FOREST, MOST_ROWS = 8, 20, 120
 
@@ -16,45 +16,50 @@ def estimates(record: Record) -> Iterator[Block]:
     if not rows:
         return
     by_measure = grouped(rows, lambda row: words.measure(record, row["analysis"]))
-    for measure, own in list(by_measure.items())[:MOST_FORESTS]:
-        yield _forest(record, measure, own)
+    measures, note = capped(by_measure.items(), MOST_FORESTS, "such figures", "estimates")
+    for measure, own in measures:
+        yield _forest(record, measure, own, note)
     yield estimates_table(record)
     if means := record.rows("arm_means"):
         yield _arm_means(record, means)
 
 
-def _forest(record: Record, measure: str, rows: list[Row]) -> Figure:
+def _forest(record: Record, measure: str, rows: list[Row], left_out: str) -> Figure:
     shown, note = capped(rows, MOST_IN_FOREST, "estimates", "estimates")
     analysis = record.analyses[rows[0]["analysis"]]
-    contrasts = {words.contrast(record, row) for row in shown}
-    intervals = [_interval(record, row, name_contrast=len(contrasts) > 1) for row in shown]
+    several = len({row["contrast"] for row in shown}) > 1
+    intervals = [_interval(record, row, name_contrast=several) for row in shown]
     null = None if analysis["estimand"] == "arm_means" else words.null(analysis)
-    caption = f"{measure}: {contrasts.pop()}." if len(contrasts) == 1 else f"{measure}."
+    caption = (
+        f"{measure}."
+        if several
+        else f"{measure}: {words.contrast(record, {'contrast': rows[0]['contrast']})}."
+    )
+    names = [f"{name}s" for name in _interval_names(record, shown)]
     note = prose(
-        f"Lines are {words.listing(_interval_names(record, shown))}s."
-        if _interval_names(record, shown)
-        else "",
-        "" if null is None else "The dashed line marks no effect.",
+        f"Lines are {words.listing(names)}." * bool(names),
+        "The dashed line marks no effect." * (null is not None),
         note,
+        left_out,
     )
     return Figure("forest", caption, Forest(intervals, measure + ", log scale" * (null == 1), null), note)
 
 
 def _interval(record: Record, row: Row, name_contrast: bool) -> Interval:
     analysis = record.analyses[row["analysis"]]
-    label, detail = words.estimator(analysis), words.role(analysis)
-    if analysis["role"] != "companion" and analysis["name"] != detail:
-        detail = f"{analysis['name']}, {detail}"
-    if analysis["estimand"] == "att":
-        label += ", among the treated"
-    if name_contrast:
-        label, detail = words.contrast(record, row), f"{label}; {detail}"
+    method = words.estimator(analysis) + ", among the treated" * (analysis["estimand"] == "att")
+    label = words.contrast(record, row) if name_contrast else words.within(method, row)
+    details = [
+        method if name_contrast else "",
+        analysis["name"] * (analysis["role"] != "companion"),
+        words.role(analysis) * (analysis["role"] != "secondary"),
+    ]
     return Interval(
         label,
         row["estimate"],
         row["lower"],
         row["upper"],
-        detail,
+        ", ".join(dict.fromkeys(filter(None, details))),
         record.flag(row),
         leading=analysis["name"] in record.primary,
         for_comparison=analysis["role"] == "companion",
@@ -68,42 +73,46 @@ def _interval_names(record: Record, rows: list[Row]) -> list[str]:
 
 def estimates_table(record: Record) -> Table:
     shown, left_out = capped(record.rows("estimates"), MOST_ROWS, "estimates", "estimates")
-    names = _interval_names(record, shown)
-    joint = [len(own) > 1 for own in grouped(shown, "analysis").values()]
-    has_joint = any(joint) and any(row.get("band_lower") not in (None, row["lower"]) for row in shown)
+    usual = words.interval(record.analyses[record.primary[0]])
     rows: list[Sequence[str | Cell]] = []
     for measure, own in grouped(shown, lambda row: words.measure(record, row["analysis"])).items():
-        rows += [[measure], *(_cells(record, row, len(names) > 1, has_joint) for row in own)]
+        rows += [[measure], *(_cells(record, row, usual) for row in own)]
     header: list[str | Cell] = [
         "Analysis",
         "Contrast",
-        Cell("Estimate", names[0] if len(names) == 1 else "interval"),
+        Cell("Estimate", usual),
+        "Standard error",
+        "p-value",
+        "Rows",
     ]
-    header += [*["Joint interval"] * has_joint, "Standard error", "p-value", "Rows"]
     note = prose(
-        "A difference is the first-named less the second; a ratio is the first over the second.",
-        "A ratio’s standard error is on the log scale." * any(words.is_ratio(row) for row in shown),
-        "Joint intervals hold together for all the rows of one analysis." * has_joint,
-        "p-values are not adjusted for the number of comparisons." * (len(shown) > 2),
+        "A contrast is the first-named against the second.",
+        "A ratio’s standard error is on the log scale." * any(map(words.is_ratio, shown)),
+        "Joint intervals hold together for all the rows of one analysis." * any(map(_joint, shown)),
+        "No p-value is adjusted for the number of comparisons." * (len(shown) > 2),
         "“Not supported” means that the data cannot carry the estimate."
-        * any(not r["supported"] for r in shown),
+        * (not all(r["supported"] for r in shown)),
         *dict.fromkeys(row.get("caveat") for row in shown),
         left_out,
     )
     return Table("All estimates.", header, rows, note, words=2)
 
 
-def _cells(record: Record, row: Row, name_interval: bool, has_joint: bool) -> list[str | Cell]:
+def _joint(row: Row) -> str:
+    limits = (row.get("band_lower"), row.get("band_upper"))
+    if None in limits or limits == (row["lower"], row["upper"]):
+        return ""
+    return f"jointly {with_limits(row['estimate'], *limits, words.null(row))[1]}"
+
+
+def _cells(record: Record, row: Row, usual: str) -> list[str | Cell]:
     analysis, cell = record.analyses[row["analysis"]], words.estimate(record, row)
-    if name_interval and row["lower"] is not None:
-        cell = Cell(cell.text, words.interval(analysis), cell.flag)
-    band = (row.get("band_lower"), row.get("band_upper"))
-    joint = "" if band[0] == row["lower"] else with_limits(row["estimate"], *band, words.null(analysis))[1]
+    kind = words.interval(analysis)
+    detail = cell.detail or "; ".join(filter(None, [kind * (kind != usual), _joint(row)]))
     return [
         Cell(row["analysis"], words.estimator(analysis)),
         Cell(words.contrast(record, row), "among the treated" * (row["estimand"] == "att")),
-        cell,
-        *[joint] * has_joint,
+        Cell(cell.text, detail, cell.flag),
         number(row["std_error"], 2),
         p_value(row["p_value"]),
         count(row["n"]),
@@ -112,13 +121,14 @@ def _cells(record: Record, row: Row, name_interval: bool, has_joint: bool) -> li
 
 def _arm_means(record: Record, means: list[Row]) -> Table:
     """Absolute risks or means, since a contrast alone does not say how common the outcome is."""
-    means = [row for row in means if record.analyses[row["analysis"]]["role"] != "negative_control"]
+    of_interest = (row for row in means if record.analyses[row["analysis"]]["role"] != "negative_control")
+    means = [row for own in distinct(of_interest, ["arm", "estimate", "lower"]).values() for row in own]
     shown, note = capped(means, MOST_ROWS // 2, "rows", "arm_means")
     counts = {"observed": "Outcomes observed", "events": "Events"}
     counts = {key: name for key, name in counts.items() if any(row.get(key) is not None for row in shown)}
     rows: list[Sequence[str | Cell]] = []
-    for what, own in grouped(shown, lambda row: _arm_quantity(record, row["analysis"])).items():
-        rows.append([what])
+    for what, own in grouped(shown, lambda row: words.arm_measure(record, row["analysis"])).items():
+        rows.append([words.capital(what)])
         for row in own:
             analysis = record.analyses[row["analysis"]]
             rows.append(
@@ -130,9 +140,8 @@ def _arm_means(record: Record, means: list[Row]) -> Table:
                 ]
             )
     header = ["Analysis", "Arm", "Estimate (interval)", *counts.values()]
-    explained = "An adjusted estimate is what the whole population would show if everyone had that arm."
+    explained = (
+        "An adjusted estimate is what the population would show if everyone had that arm. "
+        "Analyses with the same figures are listed once."
+    )
     return Table("The outcome in each arm.", header, rows, prose(explained, note), words=2)
-
-
-def _arm_quantity(record: Record, name: str) -> str:
-    return words.with_units(words.capital(words.quantity(record, name)), words.units(record, name))

@@ -20,7 +20,9 @@ def external_data(record: Record) -> Iterator[Block]:
     if not fused:
         return
     yield Paragraph(_gain(record, fused[0]))
-    questions = grouped(fused, lambda row: (words.measure(record, row["analysis"]), row["contrast"]))
+    questions = grouped(
+        fused, lambda row: (words.measure(record, row["analysis"]), words.contrast(record, row))
+    )
     for (measure, _), rows in list(questions.items())[:MOST_FIGURES]:
         yield _comparison(record, measure, rows)
     yield _gains(record, fused)
@@ -51,8 +53,9 @@ def _gain(record: Record, row: Row) -> str:
 
 def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
     first = rows[0]
-    alone = [first[f"trial_{column}"] for column in ("estimate", "lower", "upper")]
-    intervals = [Interval("Trial alone", *alone, flag=_trial_flag(record, first), for_comparison=True)]
+    intervals = [
+        Interval("Trial alone", *_alone(first), flag=_trial_flag(record, first), for_comparison=True)
+    ]
     intervals += [
         Interval(
             f"Combined ({row['borrowing']})",
@@ -65,7 +68,12 @@ def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
         )
         for row in rows[:8]
     ]
-    sources = record.rows("external_bias", analysis=first["analysis"], contrast=first["contrast"])[:8]
+    sources = record.rows(
+        "external_bias",
+        analysis=first["analysis"],
+        contrast=first["contrast"],
+        subgroup=first.get("subgroup"),
+    )[:8]
     intervals += [
         Interval(
             f"From {s['source']}",
@@ -83,9 +91,19 @@ def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
     return Figure("fusion", caption, chart, note * bool(sources))
 
 
+def _alone(row: Row) -> tuple[float | None, float | None, float | None]:
+    return row["trial_estimate"], row["trial_lower"], row["trial_upper"]
+
+
 def _trial_flag(record: Record, row: Row) -> str:
     question = {key: record.analyses[row["analysis"]][key] for key in ("outcome", "estimand")}
-    alone = record.first("estimates", estimator="trial_only", contrast=row["contrast"], **question)
+    alone = record.first(
+        "estimates",
+        estimator="trial_only",
+        contrast=row["contrast"],
+        subgroup=row.get("subgroup"),
+        **question,
+    )
     return record.flag(alone) if alone else ""
 
 
@@ -94,7 +112,10 @@ def _gains(record: Record, fused: list[Row]) -> Table:
     rows = [
         [
             Cell(row["analysis"], words.contrast(record, row)),
-            Cell(words.estimate(record, row, "trial_").text, flag=_trial_flag(record, row)),
+            Cell(
+                estimate_text(*_alone(row), words.null(record.analyses[row["analysis"]])),
+                flag=_trial_flag(record, row),
+            ),
             words.estimate(record, row),
             percent(row["width_ratio"], 0),
             count(row["patients_gained"]),
@@ -140,10 +161,10 @@ def _tipping(record: Record, row: Row) -> str:
     if tipping is None:
         return declared
     if tipping == 0:
-        return f"{declared} The interval includes no effect even if they are taken to be unbiased."
+        return f"{declared} The interval includes the null even if they are taken to be unbiased."
     if math.isinf(tipping):
-        return f"{declared} The interval excludes no effect at every bound."
-    return f"{declared} The interval first includes no effect at a bound of {number(tipping)}."
+        return f"{declared} The interval excludes the null at every bound."
+    return f"{declared} The interval first reaches the null at a bound of {number(tipping)}."
 
 
 def _across_bounds(record: Record, row: Row) -> Figure:
@@ -175,9 +196,8 @@ def _across_bounds(record: Record, row: Row) -> Figure:
 def _bias_model(record: Record, name: str, terms: list[Row]) -> Table:
     shown, note = capped(terms, 12, "terms", "bias_model")
     rows = [
-        [Cell(row["term"], code=True), number(row["coefficient"]), number(row["std_error"], 2)]
-        for row in shown
+        [Cell(row["term"], code=True), number(row["coefficient"]), number(row["size"], 2)] for row in shown
     ]
-    explained = "The terms add up to the mean outcome in the trial less that outside it, at the same arm and covariates."
+    explained = "The terms add up to the mean outcome in the trial less that outside it, at the same arm and covariates. Size is the standard deviation of what a term adds."
     caption = words.with_units(f"The learned model of bias in {name}", record.flag(terms[0]))
-    return Table(f"{caption}.", ["Term", "Coefficient", "Standard error"], rows, prose(explained, note))
+    return Table(f"{caption}.", ["Term", "Coefficient", "Size"], rows, prose(explained, note))

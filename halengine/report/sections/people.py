@@ -43,9 +43,9 @@ def _stages(record: Record, rows: list[Row]) -> list[Stage]:
     def by_arm(own: list[Row]) -> str:
         if not record.layout["arms"]:
             return ""
-        names = {arm: record.arm(arm) for arm in record.layout["arms"]}
+        names = {arm: f"with {record.arm(arm)}" for arm in record.layout["arms"]}
         return "; ".join(
-            f"{names.get(arm, 'no named arm')}: {total(part)}" for arm, part in grouped(own, "arm").items()
+            f"{total(part)} {names.get(arm, 'in no named arm')}" for arm, part in grouped(own, "arm").items()
         )
 
     kept = [row for row in rows if row["step"] == "analysed"]

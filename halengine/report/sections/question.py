@@ -13,7 +13,7 @@ MOST_COVARIATES = 80
 def question(record: Record) -> Iterator[Block]:
     protocol, name = record.study["protocol"], record.primary[0]
     first = record.first("estimates", analysis=name)
-    population = words.capital(first["population"]) if first else "The study population"
+    population = first["population"] if first else "the study population"
     yield Heading("Estimand")
     yield Facts(
         [
@@ -28,6 +28,7 @@ def question(record: Record) -> Iterator[Block]:
     yield Facts(
         [
             ("Data sources", protocol["data_sources"]),
+            ("Eligibility", _eligibility(record)),
             ("Assignment", _assignment(record)),
             ("Time zero", protocol["time_zero"]),
             ("Follow-up", protocol["follow_up"]),
@@ -44,12 +45,12 @@ def question(record: Record) -> Iterator[Block]:
 
 def _stated(statement: str | None, coded: str) -> Cell:
     """The investigator's words above what the settings say."""
-    return Cell(statement, f"In the data: {coded}") if statement else Cell(coded, "Description not stated")
+    return Cell(statement or "", f"As analysed: {coded}")
 
 
 def _treatments(record: Record) -> str:
     if not record.layout["arms"]:
-        return words.with_units(f"Doses of {record.layout['treatment']}", record.study["treatment"]["units"])
+        return words.with_units(f"doses of {record.layout['treatment']}", record.study["treatment"]["units"])
     control, *treated = (record.arm(arm) for arm in record.layout["arms"])
     return f"{words.listing(treated)}{', each' * (len(treated) > 1)} against {control}"
 
@@ -61,6 +62,16 @@ def _variable(outcome: Row) -> str:
     if outcome["type"] == "binary":
         return f"whether {outcome['column']} = {1 if outcome['event'] is None else outcome['event']}"
     return words.with_units(outcome["column"], outcome["units"])
+
+
+def _eligibility(record: Record) -> Cell | str:
+    sources = record.study.get("sources", {})
+    rules = [
+        f"{name}: " * (len(sources) > 1) + source["where"]
+        for name, source in sources.items()
+        if source["where"]
+    ]
+    return Cell("; ".join(rules), code=True) if rules else "No criterion was applied to the rows supplied"
 
 
 def _assignment(record: Record) -> str:
@@ -77,7 +88,7 @@ def _prespecified(record: Record) -> str | Cell | None:
     said = {True: "Yes, as declared by the investigator", False: "No", None: None}
     declared = said[record.study["protocol"]["prespecified"]]
     if record.study["plan_hash"]:
-        return Cell(declared or "not stated", "The plan is pinned by its hash, which this run matched")
+        return Cell(declared or "", "The plan is pinned by its hash, which this run matched")
     return declared
 
 

@@ -70,7 +70,7 @@ def _unmeasured(record: Record, found: list[Row]) -> Table:
     ]
     explained = (
         "The E-value is the least risk ratio, with both treatment and outcome, by which an unmeasured confounder "
-        "could explain the result away. The tipping point is the bias at which the interval reaches no effect; "
+        "could explain the result away. The tipping point is the bias at which the interval reaches the null; "
         "it is 0 if it already does. One adjustment is the distance between the crude and adjusted estimates."
     )
     return Table("The bias that would overturn each result.", header, rows, prose(explained, note))
@@ -101,7 +101,7 @@ def _missing(record: Record, found: list[Row]) -> Table:
     ]
     explained = (
         "The shift is how far one arm’s unobserved outcomes would have to lie from their predictions, on average "
-        "and in the outcome’s units, for the interval to reach no effect."
+        "and in the outcome’s units, for the interval to reach the null."
     )
     header = ["Analysis", "Arm", "Expected to be missing", "Shift that tips the result"]
     return Table("If outcomes are not missing at random.", header, rows, prose(explained, note), words=2)

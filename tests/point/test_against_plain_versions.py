@@ -62,7 +62,7 @@ def test_effect_on_the_treated():
 
 
 def test_aipw_and_its_variance_floor():
-    frame = linear_world(confounding=4)
+    frame = linear_world(300, confounding=4)
     results = run(frame, {"estimator": "aipw"})
     (q, _, p), y, had = exported(results), frame.y.to_numpy()[:, None], frame.a.to_numpy()[:, None] == [0, 1]
     scores = np.diff(q + had * (y - q) / p)[:, 0]
@@ -70,7 +70,15 @@ def test_aipw_and_its_variance_floor():
     floor = np.mean(noise / p, axis=0).sum() + np.var(np.diff(q))
     row = results.estimates.iloc[0]
     assert row.estimate == pytest.approx(scores.mean())
-    assert row.std_error == pytest.approx(np.sqrt(max(scores.var(ddof=1), floor) / 600))
+    assert row.std_error == pytest.approx(np.sqrt(max(scores.var(ddof=1), floor) / 300))
+
+
+def test_the_floor_allows_for_quiet_rows_having_the_large_weights():
+    frame = linear_world(8000, confounding=3)
+    noise = np.random.default_rng(2).normal(size=8000) * np.where(frame.x.abs() < 0.3, 5, 0.2)
+    results = run(frame.assign(y=frame.x + frame.a + noise))
+    from_influence = results.rows("influence").std().item() / np.sqrt(8000)
+    assert results.estimates.std_error[0] < 1.2 * from_influence
 
 
 def test_linear_clever_covariate_form():

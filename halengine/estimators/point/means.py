@@ -4,13 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from halengine.arrays import Floats
+from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.sample import Sample, Target, outcome_limits, seen_under_each_arm
 from halengine.inference import Estimate
 from halengine.targeting import Fluctuation, Submodel
 
 Form = Literal["weighted", "covariate"]
+ROWS_PER_BAND = 100
+MOST_BANDS = 10
 
 
 def targeted(
@@ -84,10 +86,22 @@ def _floor(sample: Sample, target: Target) -> Floats | None:
     if target.treated is not None or cohort.clusters is not None or np.ptp(cohort.weights) > 0:
         return None
     rows = slice(None) if target.rows.all() else target.rows
-    expected, seen = sample.expected[rows], sample.seen[rows]
+    expected, seen, chance = sample.expected[rows], sample.seen[rows], sample.truncated[rows]
     if sample.is_binary:
         noise = expected * (1 - expected)
     else:
-        noise = np.sum(seen * (sample.y[rows, None] - expected) ** 2, axis=0) / seen.sum(axis=0)
-    from_residuals = np.diag(np.mean(noise / sample.truncated[rows], axis=0))
+        squared = (sample.y[rows, None] - expected) ** 2
+        noise = np.column_stack([_noise(*arm) for arm in zip(squared.T, seen.T, chance.T, strict=True)])
+    from_residuals = np.diag(np.mean(noise / chance, axis=0))
     return (from_residuals + np.cov(expected, rowvar=False, ddof=0)) / len(expected)
+
+
+def _noise(squared_residuals: Floats, seen: Bools, chance: Floats) -> Floats:
+    """Each row's residual variance in one arm, from seen rows of similar chance.
+
+    One variance for all would overstate the error wherever the heavily weighted rows are the quiet ones.
+    """
+    count = int(np.clip(seen.sum() // ROWS_PER_BAND, 1, MOST_BANDS))
+    edges = np.unique(np.quantile(chance[seen], np.arange(count) / count, method="lower"))[1:]
+    band = np.searchsorted(edges, chance, side="right")
+    return (np.bincount(band[seen], squared_residuals[seen]) / np.bincount(band[seen]))[band]

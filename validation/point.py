@@ -1,0 +1,133 @@
+"""Bias, coverage, width and error of the point-treatment estimators, against known truth."""
+
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from validation.designs import COMPLICATED, DESIGNS, HARD, MILD
+from validation.harness import answers, options, publish, replicate, summarise
+
+PAGE = "validation/point.md"
+
+DEFAULT: dict[str, dict[str, Any]] = {"cv_tmle": {}}
+SHARING_ITS_FITS = {
+    "cv_tmle, linear": {"fluctuation": "linear"},
+    "cv_tmle, covariate": {"form": "covariate"},
+    "tmle": {"estimator": "tmle"},
+    "aipw": {"estimator": "aipw"},
+    "cv_tmle, att": {"estimand": "att"},
+}
+REFITTING = {
+    name: {"estimator": name}
+    for name in ("split_tmle", "undersmoothed_plugin", "undersmoothed_iptw", "atmle")
+}
+RATIOS = {f"cv_tmle, {name}": {"estimand": name} for name in ("risk_ratio", "odds_ratio")}
+BOOTSTRAP = {"cv_tmle, bootstrap": {"interval": "bootstrap", "resamples": 100}}
+
+
+def one_run(design: str, analyses: dict[str, dict[str, Any]], seed: int) -> list[dict[str, Any]]:
+    """Each analysis of one sample. Ratios are scored on the log scale."""
+    frame, keys = DESIGNS[design].draw(seed)
+    results = answers(
+        frame, **keys, seed=seed, analyses=[{"name": name, **more} for name, more in analyses.items()]
+    )
+    rows = []
+    for name, tables in results.items():
+        row = tables["estimates"].iloc[0]
+        scale = np.log if row.estimand.endswith("_ratio") else float
+        scored = {column: scale(row[column]) for column in ("estimate", "lower", "upper")}
+        rows.append(
+            {
+                "design": design,
+                "analysis": name,
+                "estimand": row.estimand,
+                "seed": seed,
+                "std_error": row.std_error,
+                **scored,
+            }
+        )
+    return rows
+
+
+def simulate(design: str, analyses: dict[str, dict[str, Any]], seeds: range, jobs: int = 1) -> pd.DataFrame:
+    rows = pd.DataFrame(
+        [row for run in replicate(partial(one_run, design, analyses), seeds, jobs) for row in run]
+    )
+    truth = rows["estimand"].map(DESIGNS[design].truth)
+    return rows.assign(
+        truth=np.log(truth, where=rows["estimand"].str.endswith("_ratio"), out=truth.to_numpy(copy=True))
+    )
+
+
+def default_table(designs: dict[str, int], jobs: int) -> pd.DataFrame:
+    """The default estimator, with the runs given for each design."""
+    rows = pd.concat([simulate(design, DEFAULT, range(runs), jobs) for design, runs in designs.items()])
+    table = summarise(rows, ["design"])
+    return table.assign(**{"bias/sd": table["bias"] / table["sd"], "se/sd": table["mean_se"] / table["sd"]})
+
+
+def options_table(
+    designs: list[str], analyses: dict[str, dict[str, Any]], runs: int, jobs: int
+) -> pd.DataFrame:
+    parts = [simulate(name, DEFAULT | analyses, range(runs), jobs) for name in designs]
+    rows = pd.concat(parts)
+    # An interval that is withheld is no miss, but the table says how often that happened.
+    given = (
+        rows.assign(given=rows["lower"].notna()).groupby(["design", "analysis"], sort=False)["given"].mean()
+    )
+    table = summarise(rows.dropna(subset="lower"), ["design", "analysis"]).drop(columns=["sd", "mean_se"])
+    return table.merge(given.rename("with_interval").reset_index())
+
+
+def across_seeds(design: str, sample: int) -> float:
+    """The variance of the estimate over seeds, for one sample, in squared standard errors."""
+    frame, keys = DESIGNS[design].draw(sample)
+    rows = pd.concat(
+        [next(iter(answers(frame, **keys, seed=seed).values()))["estimates"] for seed in range(3)]
+    )
+    return float(rows["estimate"].var() / (rows["std_error"] ** 2).mean())
+
+
+def seeds_table(samples: int, jobs: int) -> pd.DataFrame:
+    designs = ["continuous", "binary", "weak overlap", "clinic, 200", "clinic, 1,000", "50 covariates"]
+    spread = [
+        np.sqrt(np.mean(replicate(partial(across_seeds, name), range(samples), jobs))) for name in designs
+    ]
+    return pd.DataFrame({"design": designs, "samples": samples, "sd_over_seeds/se": spread})
+
+
+def main() -> None:
+    chosen = options(__doc__, runs=2000)
+    runs, jobs = chosen.runs, chosen.jobs
+    tables = {
+        "mild": lambda: default_table(dict.fromkeys(MILD, runs), jobs),
+        "hard": lambda: default_table(
+            {
+                name: runs // (10 if design.rows > 1000 else 4)
+                for name, design in (HARD | COMPLICATED).items()
+            },
+            jobs,
+        ),
+        "options": lambda: options_table(
+            ["continuous", "weak overlap", "missing outcomes", "clusters", "clinic, 1,000"],
+            SHARING_ITS_FITS | REFITTING,
+            runs // 10,
+            jobs,
+        ),
+        "binary": lambda: options_table(
+            ["binary", "rare outcome"], RATIOS | SHARING_ITS_FITS, runs // 10, jobs
+        ),
+        "bootstrap": lambda: options_table(["continuous", "weak overlap"], BOOTSTRAP, runs // 20, jobs),
+        "seeds": lambda: seeds_table(runs // 100, jobs),
+    }
+    for name in chosen.only or tables:
+        started = time.perf_counter()
+        publish(PAGE, name, tables[name]())
+        print(f"{time.perf_counter() - started:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

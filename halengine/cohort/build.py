@@ -1,6 +1,6 @@
 """The fuse stage: from each source's table to one checked cohort."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -22,13 +22,13 @@ from halengine.findings import Finding, findings_table, warning
 from halengine.spec.study import Study
 
 
-def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame]) -> Cohort:
+def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequence[Finding] = ()) -> Cohort:
     """Check and align the sources, or raise one `InputError` that lists every problem found.
 
     The trial's rows come first, then each external source's by name; within a source, rows are in the order
     of their ids if the study has them. `source_row` is a row's position, from 0, in its source's table.
     """
-    problems, findings = list(roles.declaration_problems(study)), list[Finding]()
+    problems, findings = list(roles.declaration_problems(study)), list(earlier)
     sources = _admit_sources(study, frames, problems, findings)
     layout = Layout(
         treatment=study.treatment.column,
@@ -117,7 +117,7 @@ def _read_source(study: Study, layout: Layout, source: Source, place: int) -> di
     if study.weights:
         columns["weight"] = read_weights(source, study.weights)
     if study.cluster:
-        columns["cluster"] = read_clusters(source, study.cluster)
+        columns["cluster"], ids["cluster_id"] = read_clusters(source, study.cluster)
     if study.treatment.probability and not source.external:
         chances = read_chances(source, study.treatment)
         columns |= {f"probability.{arm}": chance.copy() for arm, chance in enumerate(chances.T)}

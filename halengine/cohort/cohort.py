@@ -8,6 +8,7 @@ Its columns, of which the first four are always present (`dose` takes the place 
 | `external` | True outside the trial; false everywhere if the study names no trial |
 | `arm` | 0 for control, then the treated arms in their declared order |
 | `weight`, `cluster` | Sampling weights; clusters as integer codes |
+| `id`, `cluster_id` | Hashes of the declared id and cluster, by which two cohorts can be compared |
 | `probability.<arm>` | The known chance of each arm, control included; missing in external rows |
 | `fold.<repeat>` | Cross-fitting folds |
 | `outcome.<name>` | Floats, missing where unobserved: the value, 0/1, or the follow-up time |

@@ -1,13 +1,13 @@
 """Covariates as numbers or categories, coded the same way in every source."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pandas as pd
 
 from halengine.arrays import Floats, Ints
-from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, NUMBER, Cells, as_number
+from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, NUMBER, Cells
 from halengine.cohort.source import DETECTION_LIMIT, NUMBER_WITH_COMMA, Source, name_labels
 from halengine.findings import Finding, note
 from halengine.learners.encoding import MAX_LEVELS
@@ -98,6 +98,7 @@ def _levels(cells: Cells, codes: Ints, labels: list[str]) -> list[Level | None]:
     """Each label's level, or None for a gap."""
     numbers = np.full(len(labels) + 1, np.nan)
     numbers[codes] = cells.numbers
+    uses = Counter(numbers.tolist())
     has_words = bool(cells.text.any())
     # In a genotype such as Aa, letter case is the whole point.
     keep_case = any(len(label) == 2 and label[0] == label[1].swapcase() != label[1] for label in labels)
@@ -110,7 +111,13 @@ def _levels(cells: Cells, codes: Ints, labels: list[str]) -> list[Level | None]:
             return None
         if np.isnan(number):
             return (1, 0.0, label if keep_case else word)
-        return (0, number, word if PADDED_CODE.fullmatch(word) or abs(as_number(word)) > 2**53 else "")
+        # Codes such as 250.0 and 250.00, or 7 and 007, are two levels where a source uses both.
+        spelling = word.removesuffix(".0")
+        return (
+            0,
+            number,
+            spelling if uses[number] > 1 and word[0].isdigit() and spelling != f"{number:g}" else "",
+        )
 
     return [level(label, number) for label, number in zip(labels, numbers.tolist(), strict=False)]
 

@@ -29,15 +29,14 @@ def read_weights(source: Source, name: str) -> Floats:
     return weights
 
 
-def read_clusters(source: Source, name: str) -> Ints:
-    """Codes from 0 in order of first appearance, so that they do not depend on how labels are written."""
-    column = source.column(name)
-    if column.dtype.kind in "iu" and not column.hasnans:
-        return pd.factorize(column.to_numpy()[source.rows])[0]
-    codes, values = pd.factorize(column.array[source.rows])
-    words = [as_text(value).casefold() for value in values.tolist()]
-    source.require(name, np.array([word in BLANKS for word in words] + [True])[codes])
-    return pd.factorize(np.array([*words, ""], dtype=object))[0][codes]
+def read_clusters(source: Source, name: str) -> tuple[Ints, Ints]:
+    """Codes from 0 in order of first appearance, and hashes, which other rows do not affect."""
+    labels = _read_ids(source.column(name).array[source.rows])
+    source.require(name, labels.is_null().to_numpy(zero_copy_only=False))
+    if labels.null_count:
+        return np.zeros(len(source), dtype=np.int64), np.zeros(len(source), dtype=np.uint64)
+    hashes = _hashes(labels if pa.types.is_integer(labels.type) else pc.utf8_lower(labels))
+    return pd.factorize(hashes)[0], hashes
 
 
 def order_by_id(source: Source, name: str, *, may_repeat: bool) -> Ints:

@@ -1,7 +1,7 @@
 """One source's table while it is checked: its columns by name, its rows in use, and its problems."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -28,9 +28,12 @@ def columns_used(study: Study, *, external: bool = False) -> list[str]:
     return [name for name in dict.fromkeys([*names, *chances]) if isinstance(name, str)]
 
 
-def same_name(name: str, headers: Sequence[str]) -> list[int]:
-    """The positions of the headers that are `name`, give or take letter case and stray spaces."""
-    return [place for place, header in enumerate(headers) if fold(header) == fold(name)]
+def optional_columns(study: Study, *, external: bool) -> list[str]:
+    """External data need not have the negative controls."""
+    if not external:
+        return []
+    needed = columns_used(study.model_copy(update={"negative_control": ()}), external=True)
+    return [item.column for item in study.negative_control if item.column and item.column not in needed]
 
 
 def no_such_column(where: str, name: str, headers: Sequence[str]) -> str:
@@ -44,6 +47,17 @@ def name_rows(rows: Sequence[int] | Ints, count: int) -> str:
     if count <= ROWS_SHOWN:
         return f"row {shown}" if count == 1 else f"rows {shown}"
     return f"rows {shown} and {count - ROWS_SHOWN:,} more"
+
+
+def locate(frame: pd.DataFrame, title: str, column: str, positions: Ints) -> str:
+    """Where these cells are: in their file if the frame says so, else in the frame, counting from 1."""
+    if ROW not in frame:
+        return f"{title}, column {column!r}, {name_rows(np.sort(positions) + 1, len(positions))}"
+    files = frame[FILE].iloc[np.sort(positions)]
+    first = (files == files.iloc[0]).to_numpy()
+    rows = np.sort(frame[ROW].to_numpy()[np.sort(positions)[first]])
+    others = "" if first.all() else f" (and {int((~first).sum()):,} in other files)"
+    return f"{files.iloc[0]}, column {column!r}, {name_rows(rows, len(rows))}{others}"
 
 
 def name_labels(cells: Cells, rows: Bools) -> str:
@@ -64,22 +78,23 @@ class Source:
         """The positions of the rows in use, in the cohort's order."""
         self.exclusions: list[tuple[str, str, Ints]] = []
         """The step, the reason and the positions of rows that were left out."""
-        self._columns = {name: self._find(name) for name in columns_used(study, external=self.external)}
+        headers, optional = frame.columns.tolist(), optional_columns(study, external=self.external)
+        used = columns_used(study, external=self.external)
+        self._columns = {name: self._find(name, headers, name in optional) for name in used}
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _find(self, name: str) -> pd.Series | None:
-        headers = [str(header) for header in self.frame.columns.tolist()]
-        places = [place for place, header in enumerate(headers) if header == name] or same_name(name, headers)
-        if len(places) == 1:
-            return self.frame[self.frame.columns[places[0]]]
-        if places:
-            self.problems.append(
-                f"{self.title} has {len(places)} columns named {name!r}. Keep or rename one."
-            )
-        else:
-            self.problems.append(no_such_column(self.title, name, headers))
+    def _find(self, name: str, headers: list[Hashable], optional: bool) -> pd.Series | None:
+        """The column of this name or, failing that, the one that differs in letter case or stray spaces."""
+        found = [header for header in headers if header == name]
+        found = found or [header for header in headers if fold(str(header)) == fold(name)]
+        if len(found) == 1:
+            return self.frame[found[0]]
+        if found:
+            self.problems.append(f"{self.title} has {len(found)} columns named {name!r}. Keep or rename one.")
+        elif not optional:
+            self.problems.append(no_such_column(self.title, name, list(map(str, headers))))
         return None
 
     def column(self, name: str) -> pd.Series:
@@ -98,15 +113,9 @@ class Source:
     def complain(self, column: str, rows: Bools, problem: str, remedy: str) -> None:
         """Record a problem in these rows, if there are any, by their numbers and never their values."""
         if rows.any() and self._columns[column] is not None:
-            self.problems.append(f"{self._locate(column, np.sort(self.rows[rows]))}: {problem}. {remedy}.")
-
-    def _locate(self, column: str, positions: Ints) -> str:
-        if ROW not in self.frame:
-            return f"{self.title}, column {column!r}, {name_rows(positions + 1, len(positions))}"
-        files, rows = self.frame[FILE].iloc[positions], self.frame[ROW].to_numpy()[positions]
-        first = (files == files.iloc[0]).to_numpy()
-        others = "" if first.all() else f" (and {int((~first).sum()):,} in other files)"
-        return f"{files.iloc[0]}, column {column!r}, {name_rows(rows[first], int(first.sum()))}{others}"
+            self.problems.append(
+                f"{locate(self.frame, self.title, column, self.rows[rows])}: {problem}. {remedy}."
+            )
 
     def numbers(self, name: str, *, required: bool = False) -> Floats:
         """A column that must hold numbers, and if `required` one in every row."""

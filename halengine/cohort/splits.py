@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from halengine.arrays import Bools, Ints
-from halengine.cohort.cohort import Layout
+from halengine.cohort.cohort import Cohort, Layout
 from halengine.cohort.screen import Columns
 from halengine.errors import InputError, refuse
 from halengine.findings import Finding, note, warning
@@ -59,6 +60,18 @@ def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: lis
     ]
 
 
+def with_new_folds(study: Study, cohort: Cohort) -> Cohort:
+    """The cohort with folds drawn afresh, as they must be once its arms or outcomes have been simulated."""
+    frame = cohort.frame.drop(columns=[name for name in cohort.frame if name.startswith("fold.")])
+    read = ("arm", "dose", "cluster", "outcome", "event")
+    columns = {name: frame[name].to_numpy() for name in frame if name.partition(".")[0] in read}
+    columns["source"] = pd.factorize(frame["source"])[0]
+    populations = [rows for rows in (cohort.rows_of("primary"), cohort.rows_of("external")) if rows.any()]
+    parts: list[Columns] = [{name: values[rows] for name, values in columns.items()} for rows in populations]
+    folds = draw_folds(study, cohort.layout, parts, [])
+    return Cohort(frame.assign(**{f"fold.{r}": labels for r, labels in enumerate(folds)}), cohort.layout)
+
+
 def _events(outcome: Outcome, columns: Columns) -> np.ndarray | None:
     prefix = {"binary": "outcome", "time_to_event": "event"}.get(str(outcome.type))
     return columns[f"{prefix}.{outcome.name}"] if prefix else None
@@ -70,30 +83,29 @@ def _groups(study: Study, layout: Layout, columns: Columns, *, external: bool) -
         return Group(name, rows, int(size), fewest, code, limits_folds)
 
     arms = {f"in the arm {label!r}": columns["arm"] == code for code, label in enumerate(layout.arms)}
-    # External data may lack any arm but control.
-    arms = {
-        name: rows for code, (name, rows) in enumerate(arms.items()) if not (external and code) or rows.any()
-    }
-    for name, rows in (arms or {"in all": np.ones(len(columns["dose"]), dtype=bool)}).items():
+    arms = arms or {"in all": np.ones(len(columns["dose"]), dtype=bool)}
+    outcomes = list(layout.outcomes)
+    if external:  # External data may lack an arm, or a negative control.
+        arms = {name: rows for name, rows in arms.items() if rows.any()}
+        lacking = [o for o in outcomes[len(study.outcome) :] if np.isnan(columns[f"outcome.{o.name}"]).all()]
+        outcomes = [outcome for outcome in outcomes if outcome not in lacking]
+    for name, rows in arms.items():
         yield group(name, rows, FEWEST_IN_ARM, "small_arm")
-        for outcome in layout.outcomes:
+        for outcome in outcomes:
             seen = rows & ~np.isnan(columns[f"outcome.{outcome.name}"])
             if (seen != rows).any():
                 yield group(f"{name} with {outcome.name!r} observed", seen, FEWEST_IN_ARM, "small_arm", False)
-    for place, outcome in enumerate(layout.outcomes):
+    for place, outcome in enumerate(outcomes):
         if (events := _events(outcome, columns)) is not None:
             limits = place < len(study.outcome)
             yield group(f"with the event {outcome.name!r}", events == 1, FEWEST_EVENTS, "few_events", limits)
             if outcome.type == "binary":
-                yield group(
-                    f"without the event {outcome.name!r}", events == 0, FEWEST_EVENTS, "few_events", limits
-                )
+                name = f"without the event {outcome.name!r}"
+                yield group(name, events == 0, FEWEST_EVENTS, "few_events", limits)
 
 
 def _check_sizes(groups: list[Group], unit: str, place: str, findings: list[Finding]) -> None:
-    if too_small := [group for group in groups if group.size < group.fewest]:
-        counts = ", ".join(f"{group.size:,} {group.name}" for group in groups if group.limits_folds)
-        refuse([_too_small(group, unit, place, counts) for group in too_small])
+    refuse([_too_small(group, groups, unit, place) for group in groups if group.size < group.fewest])
     findings += [
         warning(group.code, f"There are only {group.size} {unit} {group.name}{place}: intervals may mislead.")
         for group in groups
@@ -101,14 +113,20 @@ def _check_sizes(groups: list[Group], unit: str, place: str, findings: list[Find
     ]
 
 
-def _too_small(group: Group, unit: str, place: str, counts: str) -> str:
-    lack = f"Too few {unit} ({group.size}) are" if group.size else f"No {unit} are"
-    if not group.size:
-        cause = "one arm only" if group.code == "small_arm" else "no events, or nothing but events,"
-        lack = f"An effect cannot be estimated from {cause} and no {unit} are".replace(", and", " and")
+def _too_small(group: Group, groups: list[Group], unit: str, place: str) -> str:
+    kin = [
+        other for other in groups if other.code == group.code and other.limits_folds and other is not group
+    ]
+    counts = "".join(f", and {other.size:,} {other.name}" for other in kin)
+    if group.size:
+        need = f"Cross-fitting needs at least {group.fewest}"
+    elif group.code == "small_arm":
+        need = "No effect can be estimated from one arm only"
+    else:
+        need = "No effect can be estimated with no events, or with nothing else"
     return (
-        f"{lack} {group.name}{place}; cross-fitting needs at least {group.fewest}. "
-        f"The {unit} number {counts}. Check the treatment's and the outcome's coding, and any `where`."
+        f"There are {group.size} {unit} {group.name}{place}{counts}. {need}. "
+        "Check how the treatment and the outcome are coded, and any `where`."
     )
 
 

@@ -1,0 +1,139 @@
+"""`halengine init`: a commented study file, drafted from a data file's columns."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from halengine.cohort.cells import Cells
+from halengine.cohort.screen import looks_like_id
+from halengine.cohort.source import LABELS_SHOWN
+from tasks.ingest.preview import preview
+
+UNDECIDED = "CHOOSE"
+NAMES = {
+    "id": r"(u?sub(j|ject)?|pat(ient)?|person|participant|record|p)?[ _]?id(num)?|seqn",
+    "treatment": r"treat(ment|ed)?|trt(01)?p?|arms?|intervention|exposure|exposed",
+    "outcome": r"outcome|y|response|endpoint",
+    "control": r"placebo|controls?|usual care|standard of care|sham|untreated",
+}
+FEWEST_TO_NAME = 3
+"""A value that fewer rows share may be one patient's, and is not written out."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str
+    """`number`, `date`, `text`, `id` or `empty`."""
+    levels: list[str]
+    """Its values, if it has few enough to be arms or categories."""
+    missing: int
+
+    @classmethod
+    def of(cls, name: str, values: pd.Series) -> Self:
+        cells = Cells.of(values)
+        codes, labels = cells.labelled()
+        counts = np.bincount(codes[~cells.missing], minlength=len(labels))
+        present = sorted(label for label, count in zip(labels, counts, strict=True) if count)
+        unique = len(present) == len(values) > LABELS_SHOWN
+        if not present:
+            kind = "empty"
+        elif unique and (cells.text.any() or _is("id", name) or looks_like_id(cells.numbers)):
+            kind = "id"
+        else:
+            kind = "text" if cells.text.any() else "date" if cells.dates else "number"
+        few = 0 < len(present) <= LABELS_SHOWN and counts[counts > 0].min() >= FEWEST_TO_NAME
+        return cls(name, kind, present if few else [], int(cells.missing.sum()))
+
+    def __str__(self) -> str:
+        levels = f": {', '.join(self.levels)}" if self.levels else ""
+        return f"{self.kind}{levels}" + (f"; {self.missing:,} missing" if self.missing else "")
+
+
+def draft(data_path: Path, folder: Path | None = None) -> str:
+    """The text of a study file that is to be saved in `folder`, by default the current one."""
+    frame, source_keys = preview(Path(data_path))
+    columns = [Column.of(str(name), values) for name, values in frame.items()]
+    identifier = next((c for c in columns if c.kind == "id" and _is("id", c.name)), None)
+    treatment = next((c for c in columns if _is("treatment", c.name)), None)
+    outcome = next((c for c in columns if _is("outcome", c.name)), None)
+    others = [column for column in columns if column not in (identifier, treatment, outcome)]
+    path = Path(os.path.relpath(data_path, folder or Path.cwd())).as_posix()
+    lines = [
+        f"# A draft for {len(frame):,} rows and {len(columns)} columns. Roles are guessed from names: check each.",
+        f'# Replace every "{UNDECIDED}", then run `halengine check` on this file.',
+        f"name = {_toml(Path(data_path).name.partition('.')[0] or 'study')}",
+        f"id = {_toml(identifier.name)}" if identifier else f'# id = "{UNDECIDED}"',
+        "",
+        *_treatment(treatment),
+        "",
+        *_outcome(outcome),
+        "",
+        *_covariates(others),
+        "",
+        "[sources.cohort]",
+        f"path = {_toml(str(data_path) if Path(data_path).is_absolute() and path.startswith('..') else path)}",
+        *(f"{key} = {_toml(value)}{_remark(remark)}" for key, value, remark in source_keys),
+        '# where = "age >= 18"  # eligibility, in SQL; exclusions are counted',
+        "# missing = [999]  # codes that mean missing, beyond blank, NA, . and NULL",
+        "",
+        "# Without this, the default analysis is run.",
+        "# [[analyses]]",
+        '# estimand = "ate"',
+        '# estimator = "cv_tmle"',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _treatment(column: Column | None) -> Iterator[str]:
+    yield '# A 0/1 column; or { column = "arm", treated = "Drug", control = "Placebo" };'
+    yield '# or { column = "mg", type = "dose" }.'
+    if column is None or column.levels == ["0", "1"]:
+        yield f"treatment = {_toml(column.name if column else UNDECIDED)}"
+        return
+    control = next((level for level in column.levels if _is("control", level)), None)
+    treated = [level for level in column.levels if level != control] if control else [UNDECIDED]
+    arms = f"treated = {_toml(treated[0] if len(treated) == 1 else treated)}, control = {_toml(control or UNDECIDED)}"
+    yield f"treatment = {{ column = {_toml(column.name)}, {arms} }}{_remark(str(column))}"
+
+
+def _outcome(column: Column | None) -> Iterator[str]:
+    yield '# A numeric or 0/1 column; or { column = "status", type = "binary", event = "Dead" };'
+    yield '# or { time = "days", status = "died", event = 1, horizon = 365 }.'
+    if column and column.kind == "text":
+        keys = f'column = {_toml(column.name)}, type = "binary", event = "{UNDECIDED}"'
+        yield f"outcome = {{ {keys} }}{_remark(str(column))}"
+    else:
+        yield f"outcome = {_toml(column.name if column else UNDECIDED)}"
+
+
+def _covariates(columns: list[Column]) -> Iterator[str]:
+    usable = [
+        c for c in columns if len(c.levels) != 1 and (c.kind == "number" or (c.kind == "text" and c.levels))
+    ]
+    yield "# Keep only what was measured before treatment began. Anything later biases the result."
+    yield "covariates = ["
+    for column in columns:
+        yield f"    {'' if column in usable else '# '}{_toml(column.name)},{_remark(str(column))}"
+    yield "]"
+    yield "# Covariates whose numbers are codes rather than amounts. Text needs no listing."
+    yield f"# categorical = {_toml([c.name for c in usable if c.kind == 'number' and len(c.levels) > 2])}"
+
+
+def _is(role: str, name: str) -> bool:
+    return bool(re.fullmatch(NAMES[role], name, re.IGNORECASE))
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _remark(text: str) -> str:
+    return "  # " + "".join(letter if letter.isprintable() else " " for letter in text) if text else ""

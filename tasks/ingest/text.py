@@ -1,0 +1,187 @@
+"""Delimited text: CSV and TSV, plain or gzipped."""
+
+import csv
+import gzip
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from charset_normalizer import from_bytes
+
+from halengine.arrays import Bools, Ints
+from halengine.cohort.source import name_rows
+from halengine.errors import InputError
+from halengine.spec.sources import Files
+from tasks.ingest.limits import check_size, check_unpacked
+from tasks.ingest.raw import HEADER_SEARCH_ROWS, Raw, Wanted
+
+DELIMITERS = ",;\t|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+HEAD_BYTES = 2**21
+BLOCK_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Shape:
+    delimiter: str
+    headers: list[str]
+    header_row: int
+    width: int
+    """The number of cells in a row of data."""
+    start: int
+    """The byte at which the data begin."""
+
+
+def read_text(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
+    data = as_utf8(_unpack(path, origin), origin, options.encoding)
+    lines = _count_lines(data)
+    shape = _find_shape(data, origin, options, wanted)
+    check_size(origin, rows=lines - shape.header_row)
+    picked = wanted.pick(origin, shape.headers)
+    # Cells beyond the last header must be empty, or the columns may have slipped.
+    places = sorted({0, *picked.values(), *range(len(shape.headers), shape.width)})
+    table = _parse(data, shape, places)
+    rows: Ints = np.arange(shape.header_row + 1, shape.header_row + 1 + len(table))
+    if len(table) != lines - shape.header_row or _may_have_blank_rows(table):
+        rows, filled = _survey(data, origin, shape)
+        table, rows = table.filter(filled), rows[filled]
+    if any(table[str(place)].null_count < len(table) for place in range(len(shape.headers), shape.width)):
+        raise InputError(
+            f"{origin} has {len(shape.headers)} column names and rows of {shape.width} cells. Name every column, "
+            "put quotes round cells that hold the delimiter, or set `header_row` or `delimiter`."
+        )
+    return Raw(origin, {name: table[str(place)] for name, place in picked.items()}, rows, {}, shape.delimiter)
+
+
+def as_utf8(data: bytes, origin: str, encoding: str | None = None) -> bytes:
+    match = from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1).best()
+    if match is None:
+        expected = encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise InputError(f"{origin} is not {expected} text. Check its `format`, or set its `encoding`.")
+    return data if match.encoding == "utf_8" else str(match).encode()
+
+
+def _unpack(path: Path, origin: str) -> bytes:
+    check_size(origin, size=path.stat().st_size)
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    unpacked = io.BytesIO()
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        while block := file.read(BLOCK_BYTES):
+            unpacked.write(block)
+            check_unpacked(origin, packed.tell(), unpacked.tell())
+    return unpacked.getvalue()
+
+
+def _count_lines(data: bytes) -> int:
+    """Lines up to the last that holds anything."""
+    tail = data[-HEAD_BYTES:]
+    content = np.frombuffer(data, np.uint8, len(data) - len(tail) + len(tail.rstrip(b"\r\n")))
+    ending = ord("\n") if b"\n" in tail else ord("\r")
+    blocks = (content[start : start + BLOCK_BYTES] for start in range(0, len(content), BLOCK_BYTES))
+    return 1 + sum(int(np.count_nonzero(block == ending)) for block in blocks)
+
+
+def _records(data: bytes, delimiter: str, *, strict: bool) -> "csv.Reader":
+    csv.field_size_limit(max(csv.field_size_limit(), HEAD_BYTES))
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace", newline="")
+    return csv.reader(text, delimiter=delimiter, strict=strict)
+
+
+def _find_shape(data: bytes, origin: str, options: Files, wanted: Wanted) -> Shape:
+    head = data[:HEAD_BYTES]
+    if b"\0" in head:
+        raise InputError(
+            f"{origin} is not delimited text. Set its `format`, or its `encoding` if it is text."
+        )
+    if not head.decode("utf-8-sig", "ignore").strip():
+        raise InputError(f"{origin} is empty.")
+    depth = (options.header_row or 0) + HEADER_SEARCH_ROWS
+    tried = {
+        mark: list(islice(_records(head, mark, strict=False), depth))
+        for mark in options.delimiter or DELIMITERS
+    }
+    ranked = {mark: wanted.rank_header(rows, options.header_row) for mark, rows in tried.items()}
+    delimiter = max(
+        ranked, key=lambda mark: (ranked[mark][0][0], _regularity(tried[mark]), ranked[mark][0][1])
+    )
+    rows, place = tried[delimiter], ranked[delimiter][1]
+    if place >= len(rows):
+        raise InputError(f"{origin} has fewer rows than its `header_row`, {place + 1}. Correct it.")
+    headers = [header.strip('"') if header.startswith(' "') else header for header in rows[place]]
+    named = max((count for count, header in enumerate(headers, start=1) if header.strip()), default=1)
+    widths = [len(row) for row in rows[place + 1 :] if "".join(row).strip()]
+    width = max(named, max(dict.fromkeys(widths), key=widths.count, default=0))
+    reader = _records(head, delimiter, strict=False)
+    list(islice(reader, place + 1))
+    start = sum(map(len, head.splitlines(keepends=True)[: reader.line_num]))
+    return Shape(delimiter, headers[:width], place + 1, width, start)
+
+
+def _regularity(rows: list[list[str]]) -> int:
+    """How many rows have the commonest number of cells, if that is more than one."""
+    widths = [len(row) for row in rows if len(row) > 1]
+    return max(map(widths.count, widths), default=0)
+
+
+def _parse(data: bytes, shape: Shape, places: list[int]) -> pa.Table:
+    """The rows that have the right number of cells, as text."""
+    schema = pa.schema({str(place): pa.string() for place in places})
+    if shape.start >= len(data):
+        return schema.empty_table()
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(data)[shape.start :]),
+        pyarrow.csv.ReadOptions(column_names=list(map(str, range(shape.width))), block_size=BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(
+            delimiter=shape.delimiter, newlines_in_values=b'"' in data, invalid_row_handler=lambda row: "skip"
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=schema,
+            include_columns=schema.names,
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+
+
+def _may_have_blank_rows(table: pa.Table) -> bool:
+    for column in table.column_names:
+        table = table.filter(pc.match_like(pc.ascii_trim_whitespace(table[column]), "").fill_null(True))
+    return len(table) > 0
+
+
+def _survey(data: bytes, origin: str, shape: Shape) -> tuple[Ints, Bools]:
+    """For each row that `_parse` gave, its number and whether it holds anything. It refuses the others."""
+    numbers, filled, ragged = [], [], []
+    for number, cells in islice(_strict_records(data, origin, shape.delimiter), shape.header_row, None):
+        holds = bool("".join(cells).strip())
+        if len(cells) == shape.width:
+            numbers.append(number)
+            filled.append(holds)
+        elif holds:
+            ragged.append(number)
+    if ragged:
+        raise InputError(
+            f"{origin}, {name_rows(ragged, len(ragged))}: the number of cells is not {shape.width}, as it is "
+            "elsewhere. The file may be cut short, end in a note, or have a delimiter in a cell with no quotes."
+        )
+    return np.array(numbers, dtype=np.int64), np.array(filled, dtype=bool)
+
+
+def _strict_records(data: bytes, origin: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    number = 0
+    try:
+        for number, cells in enumerate(_records(data, delimiter, strict=True), start=1):
+            yield number, cells
+    except csv.Error:
+        raise InputError(
+            f"{origin}, row {number + 1}: a quotation mark is not closed, or has text straight after it. "
+            "Correct it; the file may be cut short."
+        ) from None

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer, Estimator
 from halengine.estimators.point.overlap import (
@@ -18,7 +17,7 @@ from halengine.estimators.point.overlap import (
     propensity_histogram,
     weight_tables,
 )
-from halengine.estimators.point.sample import Sample, default_bound, targets
+from halengine.estimators.point.sample import Sample, effective_size, targets
 from halengine.estimators.survival.curve import curve_table, curve_times
 from halengine.estimators.survival.follow_up import (
     censoring_findings,
@@ -26,7 +25,7 @@ from halengine.estimators.survival.follow_up import (
     follow_up_table,
     horizon_problems,
 )
-from halengine.estimators.survival.targeting import ArmSurvival, Hazards
+from halengine.estimators.survival.targeting import Hazards, propensity_sample
 from halengine.findings import Finding, warning
 from halengine.inference import Estimate
 from halengine.nuisance.hazard import FollowUp, hazard_needs
@@ -60,7 +59,8 @@ class SurvivalComparison(Estimator):
     """The times at which the curves are given, besides the horizon."""
 
     @abstractmethod
-    def target_arm(self, hazards: Hazards, inputs: Inputs, arm: int, times: Floats) -> ArmSurvival: ...
+    def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
+        """The chance of each arm."""
 
     def problems(self, cohort: Cohort) -> list[str]:
         horizon = FollowUp.of(cohort, self.outcome).horizon
@@ -71,9 +71,10 @@ class SurvivalComparison(Estimator):
     def survival(self, cohort: Cohort, inputs: Inputs) -> Survival:
         hazards, follow_up = Hazards.read(cohort, self.outcome, inputs), FollowUp.of(cohort, self.outcome)
         times, inference = curve_times(follow_up, self.at), self.inference(cohort)
+        sample = self.sample(cohort, inputs)
         values, influence, curves, findings = [], [], [], []
         for arm in range(len(cohort.layout.arms)):
-            targeted = self.target_arm(hazards, inputs, arm, times)
+            targeted = hazards.target_in(sample, arm, times)
             fitted, residual = targeted.summary(self.estimand)
             values.append(np.mean(cohort.weights * fitted))
             influence.append(cohort.weights * (fitted - values[-1] + residual))
@@ -81,6 +82,11 @@ class SurvivalComparison(Estimator):
             findings += censoring_findings(cohort, arm, targeted.watched)
         limits = (0.0, follow_up.horizon if self.estimand == "rmst" else 1.0)
         means = Estimate(cohort.layout.arms, np.array(values), np.column_stack(influence), None, limits)
+        if self.estimand != "rmst":
+            counts = follow_up_table(cohort, self.outcome)
+            rarer = np.minimum(counts["events"].to_numpy(), (counts["n"] - counts["events"]).to_numpy())
+            sizes = effective_size(cohort.weights[:, None] * sample.seen / sample.truncated)
+            means = inference.allow_for_few_events(means, rarer, sizes)
         return Survival(means, pd.concat(curves, ignore_index=True), findings)
 
     def arm_means(self, cohort: Cohort, inputs: Inputs) -> tuple[Estimate, list[Finding]]:
@@ -123,17 +129,7 @@ class SurvivalTmle(SurvivalComparison):
         return [{"estimator": "unadjusted"} | ({"at": self.at} if self.at else {})]
 
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
-        """The propensity alone, in the form in which overlap is judged."""
-        propensity = read_propensity(cohort, inputs)
-        ones = np.ones_like(propensity)
-        return Sample(cohort, self.outcome, ones, propensity, ones, self.truncation or default_bound(cohort))
-
-    def target_arm(self, hazards: Hazards, inputs: Inputs, arm: int, times: Floats) -> ArmSurvival:
-        sample = self.sample(hazards.cohort, inputs)
-        # A known propensity is never truncated.
-        return hazards.target(
-            arm, times, sample.propensity[:, arm], min(sample.bound, sample.truncated.min())
-        )
+        return propensity_sample(cohort, self.outcome, read_propensity(cohort, inputs), self.truncation)
 
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
         answer, sample = super().answer(cohort, inputs), self.sample(cohort, inputs)
@@ -151,10 +147,9 @@ class KaplanMeier(SurvivalComparison):
 
     estimator: Literal["unadjusted"]
 
-    def target_arm(self, hazards: Hazards, inputs: Inputs, arm: int, times: Floats) -> ArmSurvival:
-        cohort = hazards.cohort
-        share = np.mean(cohort.weights * (cohort.arm == arm))
-        return hazards.target(arm, times, np.full(len(cohort), share), 0.0)
+    def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
+        shares = np.bincount(cohort.arm, cohort.weights) / len(cohort)
+        return propensity_sample(cohort, self.outcome, np.tile(shares, (len(cohort), 1)))
 
     def population(self, cohort: Cohort) -> str:
         return "each arm's own patients"

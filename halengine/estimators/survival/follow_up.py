@@ -32,7 +32,7 @@ def horizon_problems(cohort: Cohort, outcome: str) -> list[str]:
         unit = 10 ** (np.floor(np.log10(longest[label] or 1)) - 1)
         return [
             f"{horizon} is beyond follow-up: no one with {cohort.layout.treatment} = {label} is still at "
-            f"risk then. Choose a horizon of at most {longest[label] // unit * unit:g}, in the units of the times."
+            f"risk then. Choose one of at most {longest[label] // unit * unit:g}, in the units of the times."
         ]
     if not follow_up.event[counted].any():
         return [f"{horizon} comes before any event. Choose a later one, in the units of the times."]

@@ -16,6 +16,7 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort, Population
+from halengine.estimators.point.sample import Sample, default_bound
 from halengine.nuisance.hazard import FollowUp, Rates
 from halengine.steps import Inputs
 from halengine.targeting import Submodel
@@ -98,6 +99,16 @@ class Hazards:
         everyone = np.zeros_like(fitted)
         everyone[:, own] = residuals
         return ArmSurvival(fitted.T, everyone.T, watched)
+
+    def target_in(self, sample: Sample, arm: int, times: Floats) -> ArmSurvival:
+        """`target`, with the sample's propensity. One that is known is never truncated."""
+        return self.target(arm, times, sample.propensity[:, arm], min(sample.bound, sample.truncated.min()))
+
+
+def propensity_sample(cohort: Cohort, outcome: str, propensity: Floats, bound: float | None = None) -> Sample:
+    """A propensity alone, in the form in which weights are truncated and overlap is judged."""
+    ones = np.ones_like(propensity)
+    return Sample(cohort, outcome, ones, propensity, ones, bound or default_bound(cohort))
 
 
 def conditional_means(

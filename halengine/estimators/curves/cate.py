@@ -1,0 +1,227 @@
+"""The conditional average treatment effect, along one or two modifiers."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from halengine.arrays import Bools, Floats, Tables
+from halengine.cohort.cohort import Cohort
+from halengine.errors import did_you_mean
+from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.curves.axes import MOST_POINTS, has_neighbours, within
+from halengine.estimators.curves.constancy import constancy_test
+from halengine.estimators.curves.modifiers import At, Modifiers, crossed
+from halengine.estimators.curves.prediction import AXIS, effect_lattice
+from halengine.estimators.curves.smoother import Smoother
+from halengine.estimators.point.means import doubly_robust_means, doubly_robust_scores, targeted
+from halengine.estimators.point.overlap import overlap_findings, propensity_histogram, weight_tables
+from halengine.estimators.point.sample import Sample, missingness_needs, seen_under_each_arm, targets
+from halengine.estimators.survival.follow_up import censoring_findings, horizon_problems
+from halengine.estimators.survival.targeting import Hazards, propensity_sample
+from halengine.findings import Finding, note, warning
+from halengine.inference import Estimate, contrast
+from halengine.nuisance.hazard import FollowUp, hazard_needs
+from halengine.nuisance.regressions import OutcomeRegression, propensity_needs, read_propensity
+from halengine.spec.base import listed
+from halengine.spec.study import Columns, Label
+from halengine.steps import Inputs, Step
+
+MOST_GROUPS = 20
+FEWEST_IN_GROUP = 5
+"""Independent units with an observed outcome, in each arm; three times as many if the group has a curve."""
+
+Values = Annotated[tuple[Label, ...], BeforeValidator(listed), Field(min_length=1, max_length=MOST_POINTS)]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Pseudo-outcomes, rows by arms, whose mean given the covariates is the outcome under that arm."""
+
+    values: Floats
+    means: Estimate
+    sample: Sample
+    findings: list[Finding]
+
+
+class ConditionalEffect(Estimator):
+    """Regresses the difference of the arms' targeted scores on the modifiers. A subclass gives `scores`."""
+
+    estimator: Literal["cv_tmle", "trial_only"]
+    estimand: Literal["cate"]
+    interval: Literal["wald"] = "wald"
+    by: Annotated[Columns, Field(min_length=1, max_length=2)]
+    """The modifiers, which must be covariates."""
+    at: dict[str, Values] | Values | None = None
+    """Where to give the effect: values of the first numeric modifier, or values by modifier."""
+    truncation: Annotated[float, Field(gt=0, lt=0.5)] | None = None
+    """The least chance that is inverted into a weight. By default it falls as the study grows."""
+
+    @abstractmethod
+    def scores(self, cohort: Cohort, inputs: Inputs) -> Scores: ...
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        cohort = self.view(cohort)
+        if self.estimator == "trial_only" and cohort.layout.trial is None:
+            return ["'trial_only' needs the study's `trial` key. Name the trial, or use 'cv_tmle'."]
+        if len(set(self.by)) < len(self.by):
+            return [f"`by` lists {self.by[0]!r} twice. List it once."]
+        for name in self.by:
+            if name not in cohort.covariates:
+                hint = did_you_mean(name, cohort.covariates) or " Add it."
+                return [f"`by` names {name!r}, which is not in `covariates`.{hint}"]
+            if cohort.covariates[name].nunique(dropna=False) < 2:
+                return [f"`by` names {name!r}, which is the same for everyone. Choose another modifier."]
+        modifiers = Modifiers.read(cohort, self.by)
+        return self._group_problems(cohort, modifiers) or modifiers.problems(self._asked(modifiers))
+
+    def _group_problems(self, cohort: Cohort, modifiers: Modifiers) -> list[str]:
+        if len(modifiers.levels) > MOST_GROUPS:
+            return [
+                f"`by` makes {len(modifiers.levels)} groups and the limit is {MOST_GROUPS}. Merge levels."
+            ]
+        units = np.arange(len(cohort)) if cohort.clusters is None else cohort.clusters
+        seen, fewest = (
+            seen_under_each_arm(cohort, self.outcome),
+            FEWEST_IN_GROUP * (3 if modifiers.axes else 1),
+        )
+        problems = []
+        for group in range(max(len(modifiers.levels), 1)):
+            members = modifiers.groups == group
+            among = f"among those with {modifiers.label(group)} " if modifiers.levels.size else ""
+            count = min(len(np.unique(units[members & rows])) for rows in seen.T)
+            if count < fewest:
+                problems.append(
+                    f"The effect by {' and '.join(self.by)} needs outcomes from {fewest} "
+                    f"{'rows' if cohort.clusters is None else 'clusters'} in each arm, and {among}one arm has "
+                    f"{count}. Merge levels, leave some out with `where`, or use fewer modifiers."
+                )
+            elif not np.ptp(modifiers.X[members], axis=0).all():
+                problems.append(f"A modifier does not vary {among.strip()}. Use one modifier.")
+        return problems
+
+    def _asked(self, modifiers: Modifiers) -> At:
+        return {modifiers.names[0]: self.at} if isinstance(self.at, tuple) else self.at or {}
+
+    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
+        scores, modifiers = self.scores(cohort, inputs), Modifiers.read(cohort, self.by)
+        (everyone,) = targets(cohort, "ate")
+        findings = [*scores.findings, *overlap_findings(scores.sample, everyone)]
+        contrasts = [self._contrast(cohort, modifiers, scores, arm) for arm in everyone.arms[1:]]
+        tables = {
+            name: pd.concat([answer.tables[name] for answer in contrasts], ignore_index=True)
+            for name in contrasts[0].tables
+        }
+        tables["row_effects"]["supported"] &= not any(finding.disqualifies for finding in findings)
+        tables |= self.compare_arms(cohort, scores.means) | weight_tables(scores.sample, everyone)
+        tables["estimates"]["estimand"] = "ate"
+        tables["overlap"] = propensity_histogram(cohort, scores.sample.propensity)
+        findings += [finding for answer in contrasts for finding in answer.findings]
+        if gaps := int(np.isnan(modifiers.X).any(axis=1).sum()):
+            message = f"The curve is for people whose modifiers are known, and leaves out {gaps} rows."
+            findings.append(note("modifier_missing", message))
+        return Answer(tables, findings)
+
+    def _contrast(self, cohort: Cohort, modifiers: Modifiers, scores: Scores, arm: int) -> Answer:
+        """One treated arm against control: a working model for each group, and one band over them all."""
+        average, inference = contrast(scores.means, "ate"), self.inference(cohort)
+        effects, label = scores.values[:, arm] - scores.values[:, 0], average.labels[arm - 1]
+        names, at = [axis.name for axis in modifiers.axes], self._asked(modifiers)
+        models = [
+            Smoother.learn(cohort, names, modifiers.X, effects, modifiers.groups == group)
+            for group in range(len(modifiers.levels))
+        ]
+        groups, shown = modifiers.shown_groups(at), modifiers.shown_values(at)
+        points, seen = crossed(shown), scores.sample.seen[:, [0, arm]]
+        values = np.concatenate([models[group].values(points) for group in groups])
+        influence = np.hstack([models[group].influence_at(points) for group in groups])
+        curves = inference.table(Estimate((label,) * len(values), values, influence, None, average.limits))
+        places = [
+            modifiers.describe(group, points).assign(supported=_supported(modifiers, group, seen, points))
+            for group in groups
+        ]
+        lattices = []
+        for group, model in enumerate(models):
+            lattice = effect_lattice(modifiers, group, model, shown, inference, average.limits)
+            nodes = lattice[[AXIS + name for name in names]].to_numpy(dtype=float)
+            lattices.append(lattice.assign(supported=_supported(modifiers, group, seen, nodes)))
+        test: dict[str, Any] = {"hypothesis": f"the effect is constant in {' and '.join(self.by)}"}
+        test |= constancy_test(effects, modifiers.X, modifiers.groups, cohort.weights, inference)
+        summaries = [
+            {"group": modifiers.label(group), **model.summary()} for group, model in enumerate(models)
+        ]
+        tables: Tables = {
+            "curves": curves.drop(columns="p_value").join(pd.concat(places, ignore_index=True)),
+            "curve_tests": pd.DataFrame([test]),
+            "curve_models": pd.DataFrame(summaries),
+            "row_effects": pd.concat(lattices),
+        }
+        findings = [finding for model in models for finding in model.findings()]
+        if thin := int((~tables["curves"]["supported"]).sum()):
+            message = (
+                f"At {thin} of the {len(values)} points of the curve of {label}, an arm has almost no one with "
+                "such modifiers. Those points are marked as unsupported."
+            )
+            findings.append(warning("thin_curve", message))
+        return Answer({name: table.assign(contrast=label) for name, table in tables.items()}, findings)
+
+
+def _supported(modifiers: Modifiers, group: int, seen: Bools, points: Floats) -> Bools:
+    """Whether each point is within the group's range, and has outcomes near it in both arms."""
+    members = modifiers.groups == group
+    near = [has_neighbours(modifiers.axes, modifiers.X[members & rows], points) for rows in seen.T]
+    return within(modifiers.X[members], points) & np.all(near, axis=0)
+
+
+class Cate(ConditionalEffect):
+    """The difference in a continuous outcome's mean, or in a binary outcome's risk."""
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return {
+            "outcome": OutcomeRegression(outcome=self.outcome, learner=self.learners.outcome, seed=self.seed),
+            **propensity_needs(cohort, self.learners.propensity, self.seed),
+            **missingness_needs(cohort, self.outcome, self.learners.missingness, self.seed),
+        }
+
+    def scores(self, cohort: Cohort, inputs: Inputs) -> Scores:
+        sample, (everyone,) = (
+            Sample.read(cohort, self.outcome, inputs, self.truncation),
+            targets(cohort, "ate"),
+        )
+        expected = targeted(sample, everyone)
+        values = doubly_robust_scores(replace(sample, expected=expected))
+        return Scores(values, doubly_robust_means(sample, everyone, expected), sample, [])
+
+
+class SurvivalCate(ConditionalEffect):
+    """The difference in the risk of the event by the horizon."""
+
+    outcome_types = ("time_to_event",)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        return super().problems(cohort) + horizon_problems(self.view(cohort), self.outcome)
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return {
+            **hazard_needs(cohort, self.outcome, self.learners, self.seed),
+            **propensity_needs(cohort, self.learners.propensity, self.seed),
+        }
+
+    def scores(self, cohort: Cohort, inputs: Inputs) -> Scores:
+        hazards = Hazards.read(cohort, self.outcome, inputs)
+        sample = propensity_sample(cohort, self.outcome, read_propensity(cohort, inputs), self.truncation)
+        horizon = np.array([FollowUp.of(cohort, self.outcome).horizon])
+        arms = [hazards.target_in(sample, arm, horizon) for arm in range(len(cohort.layout.arms))]
+        values = np.column_stack([np.add(*arm.summary("ate")) for arm in arms])
+        risks = cohort.weights @ values / len(cohort)
+        means = Estimate(
+            cohort.layout.arms, risks, cohort.weights[:, None] * (values - risks), None, (0.0, 1.0)
+        )
+        findings = [
+            item for code, arm in enumerate(arms) for item in censoring_findings(cohort, code, arm.watched)
+        ]
+        return Scores(values, means, sample, findings)

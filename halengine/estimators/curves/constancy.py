@@ -1,0 +1,51 @@
+"""A test that a curve is flat.
+
+It looks in directions fixed beforehand, not along the selected terms, so the selection cannot inflate its size.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.special import fdtrc
+
+from halengine.arrays import Floats, Ints
+from halengine.inference import Inference
+
+DEGREE = 4
+
+
+def constancy_test(
+    scores: Floats, X: Floats, groups: Ints, weights: Floats, inference: Inference
+) -> dict[str, Any]:
+    """Hotelling's test that the scores are uncorrelated with the groups and with trends in the columns of `X`.
+
+    Rows whose group is negative are left out.
+    """
+    weights = weights * (groups >= 0)
+    directions = _directions(X, groups, weights)
+    directions -= np.average(directions, axis=0, weights=weights)
+    products = (weights * (scores - np.average(scores, weights=weights)))[:, None] * directions
+    variances, axes = np.linalg.eigh(inference.covariance(products))
+    kept = variances > 1e-10 * variances.max()
+    statistic = float(np.sum((products.mean(axis=0) @ axes[:, kept]) ** 2 / variances[kept]))
+    count, units = int(kept.sum()), inference.units
+    p_value = np.nan
+    if 0 < count < units - 1:
+        p_value = fdtrc(count, units - count, statistic * (units - count) / (count * (units - 1)))
+    return {"statistic": statistic, "degrees_of_freedom": count, "p_value": p_value}
+
+
+def _directions(X: Floats, groups: Ints, weights: Floats) -> Floats:
+    """Polynomials in each column's ranks, indicators of the groups, and products of their first degrees."""
+    blocks = [legvander(_ranks(column, weights), DEGREE)[:, 1:] for column in np.nan_to_num(X).T]
+    indicators = (groups[:, None] == np.arange(1, groups.max() + 1)).astype(float)
+    firsts = [*(block[:, :1] for block in blocks), *([indicators] if indicators.size else [])]
+    return np.hstack([*blocks, indicators, *([firsts[0] * firsts[1]] if len(firsts) == 2 else [])])
+
+
+def _ranks(values: Floats, weights: Floats) -> Floats:
+    """Weighted mid-ranks, from -1 to 1."""
+    _, place = np.unique(values, return_inverse=True)
+    mass = np.bincount(place, weights) / weights.sum()
+    return (2 * np.cumsum(mass) - mass - 1)[place]

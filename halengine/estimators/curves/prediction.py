@@ -1,0 +1,93 @@
+"""Conditional effects for new rows.
+
+Each working model is kept as a table of its value and standard error on a fine lattice. Interpolating in it
+needs neither the solver nor a pickle, and is exact at the points of the curve that was reported.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import RegularGridInterpolator
+
+from halengine.arrays import Floats
+from halengine.errors import InputError, refuse
+from halengine.estimators.curves.axes import Axis
+from halengine.estimators.curves.modifiers import Modifiers, crossed, level_names
+from halengine.estimators.curves.smoother import Smoother
+from halengine.inference import Inference
+from halengine.learners.encoding import Encoding
+
+LATTICE_STEPS = {1: 500, 2: 40}
+"""By the number of axes."""
+FIGURES = ["estimate", "std_error", "lower", "upper"]
+AXIS, LEVEL = "axis.", "level."
+
+
+def effect_lattice(
+    modifiers: Modifiers,
+    group: int,
+    model: Smoother,
+    shown: Sequence[Floats],
+    inference: Inference,
+    limits: tuple[float, float],
+) -> pd.DataFrame:
+    """One group's working model over the whole range of its rows."""
+    columns, axes = modifiers.X[modifiers.groups == group].T, modifiers.axes
+    points = crossed(
+        [
+            np.union1d(
+                Axis(axis.name, own).lattice(LATTICE_STEPS[len(axes)]), asked.clip(own.min(), own.max())
+            )
+            for axis, own, asked in zip(axes, columns, shown, strict=True)
+        ]
+    )
+    gradient, values = model.gradient(points), model.values(points)
+    errors = np.sqrt(
+        np.maximum(np.sum(gradient @ inference.covariance(model.influence) * gradient, axis=1), 0)
+    )
+    centre, lower, upper = np.clip(values + np.outer([0, -1, 1], inference.critical * errors), *limits)
+    return pd.DataFrame(
+        {AXIS + axis.name: column for axis, column in zip(axes, points.T, strict=True)}
+        | {f"{LEVEL}{name}": level for name, level in modifiers.levels.iloc[group].items()}
+        | dict(zip(FIGURES, (centre, errors, lower, upper), strict=True))
+    )
+
+
+def predict_effects(lattice: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """The average effect among people with each row's modifiers, from a CATE analysis's `row_effects` table.
+
+    The result has the index of `rows`, once for each contrast. A row outside the range of the study's
+    data gets no figures, and `supported` is false.
+    """
+    if not isinstance(rows, pd.DataFrame):
+        raise InputError("Give the new rows as a DataFrame, with the modifiers as named columns.")
+    axes, levels = ([name for name in lattice if name.startswith(kind)] for kind in (AXIS, LEVEL))
+    X = Encoding({name.removeprefix(AXIS): None for name in axes}).transform(rows)
+    names = [name.removeprefix(LEVEL) for name in levels]
+    refuse([f"Column {name!r} is a modifier and is absent. Add it." for name in names if name not in rows])
+    given = level_names(rows[names]).add_prefix(LEVEL)
+    refuse(
+        [
+            f"Column {name!r} has levels that the study never saw. Use the study's own, or leave those rows out."
+            for name, level in zip(names, levels, strict=True)
+            if not given[level].isin(lattice[level]).all()
+        ]
+    )
+    tables = []
+    for contrast, of_contrast in lattice.groupby("contrast", sort=False):
+        figures = np.full((len(rows), len(FIGURES) + 1), np.nan)
+        for _, part in of_contrast.groupby(["contrast", *levels], sort=False):
+            members = (given.to_numpy() == part[levels].to_numpy()[0]).all(axis=1)
+            figures[members] = _interpolate(part, axes, X[members])
+        table = pd.DataFrame(figures[:, :-1], index=rows.index, columns=FIGURES)
+        tables.append(table.assign(contrast=contrast, supported=figures[:, -1] > 0.5))
+    return pd.concat(tables)[["contrast", *FIGURES, "supported"]]
+
+
+def _interpolate(part: pd.DataFrame, axes: list[str], X: Floats) -> Floats:
+    figures = part.sort_values(axes)[[*FIGURES, "supported"]].to_numpy(dtype=float)
+    if not axes:
+        return figures
+    steps = [np.unique(part[axis]) for axis in axes]
+    return RegularGridInterpolator(steps, figures.reshape(*map(len, steps), -1), bounds_error=False)(X)

@@ -19,7 +19,7 @@ def make_folds(count: int, seed: int | Sequence[int], strata: Ints, groups: Ints
         return make_folds(count, seed, rarest)[group_of_row]
     shuffled = np.random.default_rng(seed).permutation(len(strata))
     dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    folds = np.empty(len(strata), dtype=np.int8 if count <= 127 else np.int64)
+    folds: Ints = np.empty(len(strata), dtype=np.int8) if count <= 127 else np.empty_like(dealt)
     folds[dealt] = np.arange(len(strata)) % count
     return folds
 

@@ -17,7 +17,7 @@ from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
 from halengine.learners.problem import Feature, Loss, Problem
 from halengine.nuisance.knots import Knots, read_grid
-from halengine.spec.learners import Hal, Learner, SuperLearner
+from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
 from halengine.steps import Inputs, Step
 
 
@@ -100,7 +100,7 @@ class Nuisance(Step):
             tables = self._combine(self.learner, cohort, inputs)
         else:
             try:
-                tables = self._cross_fit(cohort, inputs)
+                tables = self._cross_fit(self.learner, cohort, inputs)
             except InputError as error:
                 if self.member is None:
                     raise
@@ -109,10 +109,10 @@ class Nuisance(Step):
         label = self.label(cohort)
         return {name: t if name.startswith("row_") else t.assign(fit=label) for name, t in tables.items()}
 
-    def _cross_fit(self, cohort: Cohort, inputs: Inputs) -> Tables:
+    def _cross_fit(self, learner: Hal | Sklearn, cohort: Cohort, inputs: Inputs) -> Tables:
         training = self.training(cohort, inputs)
         problems = [self.problem(cohort, inputs, training, repeat) for repeat in range(len(cohort.folds))]
-        fits = [fit_learner(self.learner, problem, self.seed) for problem in problems]
+        fits = [fit_learner(learner, problem, self.seed) for problem in problems]
         predictions = {}
         for name, X in self.scenarios(cohort, inputs):
             held_out = [fit.predict(X, folds) for fit, folds in zip(fits, cohort.folds, strict=True)]

@@ -101,7 +101,7 @@ class AdaptiveTmle(Adjusted):
             cohort.weights / observance,
             grid=read_grid(inputs["knots"]),
         )
-        model = EffectModel.learn(residuals, cohort.arm - chance, sample.seen.any(axis=1))
+        model = EffectModel.learn(residuals, cohort.arm - chance, ~np.isnan(cohort.y(self.outcome)))
         share, relaxed = target.share(cohort), model.working.relaxed.predict(X)
         influence = share * (relaxed - np.mean(share * relaxed)) + model.influence_of_mean(X, share)
         values = np.array([0.0, np.mean(share * model.fit.predict(X))])

@@ -12,7 +12,7 @@ from halengine.targeting import Fluctuation, Submodel
 
 Form = Literal["weighted", "covariate"]
 ROWS_PER_BAND = 100
-MOST_BANDS = 10
+MOST_BANDS = 100
 
 
 def targeted(

@@ -113,7 +113,9 @@ class Target:
     @property
     def name(self) -> str:
         """Tells this target from the others of its analysis."""
-        return ", ".join(filter(None, [self.subgroup, self.treated and f"treated arm {self.treated}"]))
+        return ", ".join(
+            filter(None, [self.subgroup, f"treated arm {self.treated}" if self.treated else None])
+        )
 
     def labels(self, cohort: Cohort) -> tuple[str, ...]:
         return tuple(cohort.layout.arms[arm] for arm in self.arms)

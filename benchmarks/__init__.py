@@ -1,0 +1,1 @@
+"""Speed and memory. Each module with a `main` prints its tables; docs/benchmarks holds the latest."""

@@ -38,7 +38,7 @@ class Results:
         return self.tables["findings"]
 
     def rows(self, table: str, analysis: str | None = None) -> pd.DataFrame:
-        """One of an analysis's patient-level tables, such as "used" or "influence". By default, the first's."""
+        """A patient-level table, such as "used" or "influence", of an analysis; by default, the first."""
         _, tables = self._stored(analysis)
         names = [name.removeprefix("row_") for name in tables if is_row_level(name)]
         if table not in names:

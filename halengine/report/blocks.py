@@ -50,6 +50,10 @@ class Cell:
     detail: str = ""
     flag: str = ""
     code: bool = False
+    indented: bool = False
+
+
+Rows = list[list[str | Cell]]
 
 
 @dataclass(frozen=True)

@@ -49,22 +49,42 @@ def p_value(value: float | None) -> str:
 
 
 def with_limits(
-    estimate: float | None, lower: float | None, upper: float | None, null: float = 0.0
+    estimate: float | None,
+    lower: float | None,
+    upper: float | None,
+    null: float = 0.0,
+    beside: int | None = None,
 ) -> tuple[str, str]:
-    """An estimate and its interval, to two digits of the standard error. No interval gives empty text."""
+    """An estimate and its interval; no interval gives empty text.
+
+    `beside` is the decimal places of its neighbours, which it shares unless it is much more precise.
+    """
+    own = precision(estimate, lower, upper, null)
+    decimals = own if beside is None else max(beside, own - 1)
     if lower is None or upper is None:
-        return number(estimate), ""
-    spread = (upper - lower) / 4
-    if null and estimate:
-        # Ratios are read to two decimals, and a vast upper limit must not round the rest away.
-        spread = min(upper - lower, estimate, 0.5)
-    decimals = decimals_for(spread, 2) if 0 < spread < math.inf else decimals_for(estimate, 3)
+        return fixed(estimate, decimals), ""
     # A limit that is rounded onto the null would hide which side it lies on.
     for _ in range(3):
         decimals += any(limit != null and round(limit, decimals) == null for limit in (lower, upper))
     return fixed(estimate, decimals), f"{fixed(lower, decimals)} to {fixed(upper, decimals)}"
 
 
-def estimate_text(estimate: float | None, lower: float | None, upper: float | None, null: float = 0.0) -> str:
-    centre, limits = with_limits(estimate, lower, upper, null)
+def precision(estimate: float | None, lower: float | None, upper: float | None, null: float = 0.0) -> int:
+    """The decimal places that show about two digits of the standard error."""
+    if lower is None or upper is None or not 0 < upper - lower < math.inf:
+        return decimals_for(estimate, 3)
+    if null and estimate:
+        # Ratios are read to two decimals, and a vast upper limit must not round the rest away.
+        return decimals_for(min(upper - lower, estimate, 0.5), 2)
+    return decimals_for((upper - lower) / 4, 2)
+
+
+def estimate_text(
+    estimate: float | None,
+    lower: float | None,
+    upper: float | None,
+    null: float = 0.0,
+    beside: int | None = None,
+) -> str:
+    centre, limits = with_limits(estimate, lower, upper, null, beside)
     return f"{centre} ({limits})" if limits else centre

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from halengine.report import words
 from halengine.report.blocks import prose
-from halengine.report.numbers import number, p_value, plain, with_limits
+from halengine.report.numbers import count, number, p_value, plain, with_limits
 from halengine.report.record import Record, Row, grouped
 
 MOST_ANSWERS, MOST_DOUBTS = 4, 5
@@ -25,87 +25,89 @@ def opening(record: Record) -> Opening:
     context = prose(
         f"The other {words.counted(left_out, 'primary estimate')} can be found under Results."
         * (left_out > 0),
-        _comparison(record, rows[0]) if len(rows) == 1 else "",
+        _comparison(record, rows[0]) if len(rows) == 1 and rows[0]["supported"] else "",
         *(_curve_test(row) for row in record.rows("curve_tests", analysis=record.primary[0])[:2]),
     )
     doubts = _doubts(record, rows)
     others = {row["message"] for row in record.rows("findings", severity="warning")} - set(doubts)
-    return Opening([answer(record, row) for row in rows[:MOST_ANSWERS]], context, doubts, len(others))
+    return Opening(
+        [_answer(record, row, rows[0]) for row in rows[:MOST_ANSWERS]], context, doubts, len(others)
+    )
 
 
-def answer(record: Record, row: Row) -> str:
-    """One estimate in words: population, contrast, units and interval."""
-    analysis, sides = record.analyses[row["analysis"]], record.sides(row["contrast"])
-    what = f"the {words.quantity(record, row['analysis'])}"
-    where = words.within(row["population"], row)
-    compared = f"with {' against '.join(sides)}"
+def _answer(record: Record, row: Row, first: Row) -> str:
+    """One estimate in words. Its population is not repeated from the `first`."""
+    analysis = record.analyses[row["analysis"]]
+    what, where = f"the {words.quantity(record, row['analysis'])}", words.within(row["population"], row)
+    subject = f"{what} with {' against '.join(record.sides(row['contrast']))}"
     if row["estimate"] is None:
-        return f"No estimate can be given for {what} {compared} in {where}: it is not supported by the data."
+        return f"An estimate of {subject} in {where} is not supported by the data, and none is given."
     size, limits = _size(record, row)
     stated = f"{words.interval(analysis)} {limits}" if limits else "this estimator gives no interval"
+    stated += ", not valid" * bool(row.get("caveat"))
     if not row["supported"]:
         return (
-            f"The data cannot carry an estimate of {what} {compared} in {where}. "
+            f"The data cannot carry an estimate of {subject} in {where}. "
             f"The number computed, {size} ({stated}), is not supported and should not be quoted as a result."
         )
-    if row.get("caveat"):
-        stated += ", not valid"
-    start = f"In {where} ({words.counted(row['n'], 'person', 'people') if _is_people(row) else _rows(row)}),"
-    if analysis["estimator"] == "unadjusted":
-        start = words.within("Without adjustment", row) + ","
-    if len(sides) != 2:
-        return f"{start} {what} {compared} is an estimated {size} ({stated})."
-    if analysis["estimand"] == "odds_ratio":
-        event = words.event(record.outcome(row["analysis"]))
-        claim = f"the odds of {event} with {sides[0]} are an estimated {size} times those with {sides[1]}"
-    elif words.is_ratio(analysis):
-        claim = f"{what} with {sides[0]} is an estimated {size} times that with {sides[1]}"
+    if len(record.sides(row["contrast"])) != 2:
+        claim = f"{subject} is an estimated {size} ({stated})."
     else:
-        direction = "lower" if row["estimate"] < 0 else "higher"
-        claim = f"{what} is an estimated {size.removeprefix('-')} {direction} with {sides[0]} than with {sides[1]}"
-        stated = f"difference {size.split()[0]}, {stated}" if row["estimate"] < 0 else stated
-    holds_null = limits and row["lower"] <= words.null(analysis) <= row["upper"]
-    return prose(
-        f"{start} {claim} ({stated}).", "The data are also compatible with no effect." if holds_null else ""
-    )
+        claim = _claim(record, row, size, stated)
+    if analysis["estimator"] == "unadjusted":
+        return f"{words.within('Without adjustment', row)}, {claim}"
+    if row is not first and first["supported"] and where == words.within(first["population"], first):
+        return words.capital(claim)
+    return f"In {where} ({_sample(record, row)}), {claim}"
 
 
-def _is_people(row: Row) -> bool:
-    return row.get("subgroup") is None and row["independent_units"] == row["n"] and row["estimand"] != "att"
+def _claim(record: Record, row: Row, size: str, stated: str) -> str:
+    name, (treated, control) = row["analysis"], record.sides(row["contrast"])
+    what = words.quantity(record, name)
+    if row["estimand"] == "odds_ratio":
+        event = words.event(record.outcome(name))
+        claim = f"the odds of {event} with {treated} are an estimated {size} times those with {control}"
+    elif words.is_ratio(row):
+        claim = f"the {what} with {treated} is an estimated {size} times that with {control}"
+    else:
+        change = f"{size.removeprefix('-')} {'lower' if row['estimate'] < 0 else 'higher'}"
+        claim = f"the {what} is an estimated {change} with {treated} than with {control}"
+        # The limits keep their signs, so a fall needs its own beside them.
+        stated = f"difference {size.split()[0]}, {stated}" if size.startswith("-") else stated
+    holds_null = row["lower"] is not None and row["lower"] <= words.null(row) <= row["upper"]
+    return prose(f"{claim} ({stated}).", "The data are also compatible with no effect." * holds_null)
 
 
-def _rows(row: Row) -> str:
-    clusters = row.get("subgroup") is None and row["independent_units"] < row["n"]
-    return words.counted(row["n"], "row") + (
-        f" in {row['independent_units']:,} clusters" if clusters else " analysed"
-    )
+def _sample(record: Record, row: Row) -> str:
+    fused = record.first("fusion", analysis=row["analysis"], subgroup=row.get("subgroup"))
+    if fused:
+        return f"{count(fused['n_trial'])} in the trial, with {count(fused['n_external'])} external"
+    if record.study["cluster"] and not row.get("subgroup"):
+        return f"{count(row['n'])} rows in {count(row['independent_units'])} clusters"
+    return f"from a study of {count(row['n'])}" if row["estimand"] == "att" else f"n = {count(row['n'])}"
 
 
 def _size(record: Record, row: Row) -> tuple[str, str]:
     """The estimate with its units, and its limits. Risks read best as percentages."""
-    name, values = row["analysis"], [row["estimate"], row["lower"], row["upper"]]
-    analysis = record.analyses[name]
-    if words.is_ratio(analysis):
-        return with_limits(*values, 1.0)
+    name = row["analysis"]
+    if words.is_ratio(row):
+        return with_limits(*words.limits(row), 1.0)
     if words.is_risk(record, name):
-        centre, limits = with_limits(*(None if value is None else 100 * value for value in values))
-        return centre + ("%" if analysis["estimand"] == "arm_means" else " percentage points"), limits
-    centre, limits = with_limits(*values)
+        estimate, lower, upper = (None if value is None else 100 * value for value in words.limits(row))
+        centre, limits = with_limits(estimate, lower, upper)
+        return centre + ("%" if row["estimand"] == "arm_means" else " percentage points"), limits
+    centre, limits = with_limits(*words.limits(row))
     return prose(centre, words.units(record, name)), limits
 
 
 def _comparison(record: Record, row: Row) -> str:
     """The number that the reader will ask for next: the trial's own, or the crude one."""
-    for estimator, start in (
-        ("trial_only", "The trial alone gives"),
-        ("unadjusted", "Without adjustment it is"),
-    ):
-        question = {key: row.get(key) for key in ("outcome", "estimand", "contrast", "subgroup")}
+    question = {key: row.get(key) for key in ("outcome", "estimand", "contrast", "subgroup")}
+    for estimator, start in (("trial_only", "The trial alone"), ("unadjusted", "The unadjusted comparison")):
         other = record.first("estimates", estimator=estimator, **question)
         if other and other is not row and other["lower"] is not None:
             size, limits = _size(record, other)
-            start = start.replace("it is", f"the {'ratio' if words.is_ratio(row) else 'difference'} is")
-            return f"{start} {size} ({'; '.join(filter(None, [limits, record.flag(other)]))})."
+            return f"{start} gives {size} ({'; '.join(filter(None, [limits, record.flag(other)]))})."
     return ""
 
 
@@ -120,35 +122,33 @@ def _doubts(record: Record, rows: list[Row]) -> list[str]:
     controls = [name for name, analysis in record.analyses.items() if analysis["role"] == "negative_control"]
     warnings = grouped(record.rows("findings", severity="warning"), "analysis")
     bearing = [row["message"] for name in [*record.primary, *controls, ""] for row in warnings.get(name, [])]
-    caveats = [row["caveat"] for row in rows if row.get("caveat")]
     advice = record.manifest.get("refresh", {}).get("advice")
-    shown = list(dict.fromkeys([*caveats, *bearing]))[:MOST_DOUBTS]
-    return [*shown, *([advice] if advice else []), *_untestable(record, rows)]
+    shown = list(dict.fromkeys(bearing))[:MOST_DOUBTS]
+    return list(filter(None, [*shown, advice, _untestable(record, rows)]))
 
 
-def _untestable(record: Record, rows: list[Row]) -> list[str]:
-    analysis, doubts = record.analyses[record.primary[0]], []
+def _untestable(record: Record, rows: list[Row]) -> str:
+    analysis = record.analyses[record.primary[0]]
     if analysis.get("borrowing") == "bounded":
-        scale = " on the log scale" if words.is_ratio(analysis) else ""
-        doubts.append(
-            f"The interval holds only if the external data are biased by at most {plain(analysis['bias_bound'])}"
-            f"{scale}, as declared. The data cannot confirm that."
+        bound = plain(analysis["bias_bound"]) + " on the log scale" * words.is_ratio(analysis)
+        return (
+            f"The interval holds only if the external data are biased by at most {bound}, as declared. "
+            "The data cannot confirm that."
         )
     if record.randomised:
-        return doubts
-    if analysis["estimator"] == "unadjusted" or not record.study["covariates"]:
-        return [
-            "Treatment is not declared to be randomised and nothing is adjusted for, so this is an association."
-        ]
+        return ""
+    start = "Treatment is not declared to be randomised"
+    if analysis["estimator"] == "unadjusted" or not record.covariates:
+        return f"{start} and nothing is adjusted for, so this is only an association."
     doubt = (
-        "Treatment is not declared to be randomised. The result is an effect of treatment only if the covariates "
-        "account for all confounding, which the data cannot show."
+        f"{start}. The result is an effect of treatment only if the covariates account for all confounding, "
+        "which the data cannot show."
     )
     found = record.first("sensitivity", analysis=analysis["name"])
-    if len(rows) == 1 and found and not record.flag(found) and (found["e_value_limit"] or 0) > 1:
-        doubt += (
-            " A confounder tied to both treatment and outcome by a risk ratio of "
-            f"{'about ' * found['e_value_approximate']}{number(found['e_value_limit'])} could move the interval "
-            "as far as the null."
-        )
-    return [doubt]
+    if len(rows) > 1 or not found or record.flag(found) or (found["e_value_limit"] or 0) <= 1:
+        return doubt
+    strength = "about " * found["e_value_approximate"] + number(found["e_value_limit"])
+    return (
+        f"{doubt} A confounder tied to both treatment and outcome by a risk ratio of {strength} "
+        "could move the interval as far as the null."
+    )

@@ -21,6 +21,7 @@ from halengine.report.sections import SECTIONS
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+QUOTED_KEY = re.compile(r"""`([a-z_]+(?: = [\w."]+)?)`""")
 TYPESET = re.compile(r"\b(\w{1,12} = \w{1,4}|p-value|\w{21,})\b")
 
 
@@ -46,9 +47,7 @@ def sections(record: Record) -> list[Section]:
 
 def render(record: Record) -> str:
     manifest, name = record.manifest, record.study["name"]
-    byline = (
-        f"Study {name} · {words.moment(manifest['finished'])} · halengine {manifest['software']['halengine']}"
-    )
+    byline = f"{name} · {words.moment(manifest['finished'])} · halengine {manifest['software']['halengine']}"
     return (
         templates()
         .get_template("page.html")
@@ -62,7 +61,8 @@ def render(record: Record) -> str:
 
 
 def _title(record: Record) -> str:
-    outcomes = words.listing([outcome["name"] for outcome in record.study["outcome"]], 3)
+    names = [o["name"] if o["name"] != o["time"] else "the time to an event" for o in record.study["outcome"]]
+    outcomes = words.listing(list(dict.fromkeys(names)), 3)
     return f"The effect of {record.layout['treatment']} on {outcomes}"
 
 
@@ -79,7 +79,14 @@ def templates() -> "Environment":
     )
     environment.globals |= {"WIDE": WIDE, "NARROW": NARROW}
     environment.filters["typeset"] = _typeset
+    environment.filters["message"] = _message
     return environment
+
+
+def _message(text: str) -> Markup:
+    """Escape a finding, and set the keys that it quotes as code."""
+    pieces = QUOTED_KEY.split(text)
+    return Markup().join(Markup("<code>{}</code>").format(p) if k % 2 else p for k, p in enumerate(pieces))
 
 
 def _typeset(text: str) -> Markup:

@@ -19,7 +19,6 @@ class Record:
     def __init__(self, tables: Tables, manifest: dict[str, Any]) -> None:
         self.manifest = manifest
         self.study: Row = manifest["study"]
-        self.analyses: dict[str, Row] = {analysis["name"]: analysis for analysis in manifest["analyses"]}
         self._tables = tables
         self._rows: dict[str, list[Row]] = {}
 
@@ -39,10 +38,30 @@ class Record:
         return json.loads(self.rows("layout")[0]["layout"])
 
     @cached_property
+    def analyses(self) -> dict[str, Row]:
+        """Each analysis's settings by name, with the kind of interval that it really gave."""
+        gave = {row["analysis"]: row["interval"] for row in self.rows("estimates")}
+        return {
+            keys["name"]: keys | {"interval": gave.get(keys["name"], keys["interval"])}
+            for keys in self.manifest["analyses"]
+        }
+
+    @cached_property
+    def covariates(self) -> list[str]:
+        """Those that were used: a constant or repeated one is dropped."""
+        return list(grouped(self.rows("baseline"), "covariate"))
+
+    @cached_property
     def primary(self) -> list[str]:
         """The analyses that answer the study's question: those declared primary, or else the first."""
         names = [name for name, analysis in self.analyses.items() if analysis["role"] == "primary"]
         return names or list(self.analyses)[:1]
+
+    @property
+    def population(self) -> str:
+        """To whom the first analysis applies."""
+        name = self.primary[0]
+        return [*self.rows("estimates", analysis=name), *self.rows("curves", analysis=name)][0]["population"]
 
     @property
     def randomised(self) -> bool:

@@ -22,7 +22,6 @@ def summary(tables: Tables, manifest: dict[str, Any]) -> str:
     remarks = [
         *(doubt for doubt in start.doubts if doubt not in warnings),
         manifest.get("refresh", {}).get("reason"),
-        *(row.get("caveat") for row in record.rows("estimates")),
     ]
     for message, found in warnings.items():
         names = words.listing([row["analysis"] for row in found if row["analysis"]], 3)
@@ -49,7 +48,10 @@ def _estimates(record: Record) -> str:
     ).items():
         lines.append([measure])
         for row in rows:
-            cell, kind = words.estimate(record, row), words.interval(record.analyses[row["analysis"]])
+            cell, kind = (
+                words.estimate(record, row, rows[0]),
+                words.interval(record.analyses[row["analysis"]]),
+            )
             shown = ", ".join(filter(None, [cell.text, cell.detail or kind * (kind != usual), cell.flag]))
             lines.append(
                 [f"  {row['analysis']}", words.contrast(record, row), shown, p_value(row["p_value"])]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from halengine.report.blocks import Cell
-from halengine.report.numbers import count, estimate_text, plain
+from halengine.report.numbers import count, estimate_text, plain, precision
 from halengine.report.record import Record, Row
 
 ESTIMATORS = {
@@ -43,7 +43,7 @@ def capital(text: str) -> str:
 
 
 def estimator(analysis: Row) -> str:
-    name = ESTIMATORS.get(analysis["estimator"], analysis["estimator"])
+    name = ESTIMATORS.get(analysis["estimator"]) or analysis["estimator"]
     return f"{name} ({analysis['borrowing']})" if analysis.get("borrowing") else name
 
 
@@ -91,7 +91,7 @@ def event(outcome: Row) -> str:
 
 def horizon(outcome: Row) -> str:
     time = plain(outcome["horizon"])
-    return f"{time} {outcome['units']}" if outcome["units"] else f"{outcome['time']} = {time}"
+    return f"{time} {outcome['units']}" if outcome["units"] else f"time {time}"
 
 
 def quantity(record: Record, name: str) -> str:
@@ -120,6 +120,10 @@ def measure(record: Record, name: str) -> str:
     return capital("difference in " * (estimand != "arm_means") + arm_measure(record, name))
 
 
+def feature(covariate: str, level: str | None) -> str:
+    return f"{covariate} = {level}" if level else covariate
+
+
 def contrast(record: Record, row: Row) -> str:
     """A row's contrast and subgroup, without repeating the treatment's name."""
     text = row["contrast"]
@@ -132,12 +136,17 @@ def within(text: str, row: Row) -> str:
     return f"{text}, where {row['subgroup']}" if row.get("subgroup") else text
 
 
-def estimate(record: Record, row: Row) -> Cell:
-    """A stored estimate with its interval and any flag."""
-    text = estimate_text(row["estimate"], row["lower"], row["upper"], null(record.analyses[row["analysis"]]))
+def estimate(record: Record, row: Row, first: Row) -> Cell:
+    """A stored estimate with its interval and any flag, to the precision of the `first` in its column."""
+    value = null(record.analyses[row["analysis"]])
+    text = estimate_text(*limits(row), value, precision(*limits(first), value))
     return Cell(
         text, "no interval" * (row["lower"] is None and row["estimate"] is not None), record.flag(row)
     )
+
+
+def limits(row: Row) -> tuple[float | None, float | None, float | None]:
+    return row["estimate"], row["lower"], row["upper"]
 
 
 def moment(stamp: str) -> str:

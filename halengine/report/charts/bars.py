@@ -65,16 +65,16 @@ class Balance(Chart):
 
     def draw(self, canvas: Canvas) -> float:
         labels = [shortened(label, canvas.width * 0.4) for label, *_ in self.rows]
-        left = max(text_width(label) for label in labels) + 14
+        left = max(text_width(label) for label in labels) + 16
         sizes = [abs(value) for _, *pair in self.rows for value in pair if value is not None]
         widest = Scale.covering([0, 1.5 * self.threshold, *sizes], 0, 1).high
         x, bottom = Scale(0, widest, left, canvas.width - 8), len(labels) * ROW_HEIGHT + 6
-        pens = Pen(MUTED, hollow=True), replace(PENS[0], marker="diamond")
+        pens = Pen(MUTED, marker="ring", hollow=True), replace(PENS[0], marker="diamond")
         canvas.line([(x(0), 0), (x(0), bottom)], GUIDE)
         canvas.line([(x(self.threshold), 0), (x(self.threshold), bottom)], DASHED_GUIDE)
         for index, (label, (_, *pair)) in enumerate(zip(labels, self.rows, strict=True)):
             y = 10 + index * ROW_HEIGHT
-            canvas.text(left - 10, y, label, "end")
+            canvas.text(left - 12, y, label, "end")
             canvas.line([(x.start, y), (x.end, y)], Pen(GRID, width=1))
             for value, pen in zip(pair, pens, strict=True):
                 if value is not None:

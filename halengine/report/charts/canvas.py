@@ -41,9 +41,11 @@ PENS = (
 )
 GUIDE = Pen(RULE, width=1)
 DASHED_GUIDE = Pen(MUTED, "4 3", width=1)
+RADII = {"circle": 3.8, "ring": 6}
+"""A ring is large enough to show around another marker in the same place."""
 OUTLINES = {
     "square": ((-3.6, -3.6), (3.6, -3.6), (3.6, 3.6), (-3.6, 3.6)),
-    "diamond": ((0, -5), (5, 0), (0, 5), (-5, 0)),
+    "diamond": ((0, -4), (4, 0), (0, 4), (-4, 0)),
     "triangle": ((0, -5), (4.6, 3.6), (-4.6, 3.6)),
 }
 
@@ -102,8 +104,8 @@ class Canvas:
 
     def marker(self, x: float, y: float, pen: Pen) -> None:
         paint = f'fill="{"#fff" if pen.hollow else pen.colour}" stroke="{pen.colour}" stroke-width="1.4"'
-        if pen.marker == "circle":
-            self.parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3.8" {paint}/>')
+        if pen.marker in RADII:
+            self.parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{RADII[pen.marker]}" {paint}/>')
         else:
             outline = _listed((x + dx, y + dy) for dx, dy in OUTLINES[pen.marker])
             self.parts.append(f'<polygon points="{outline}" {paint}/>')
@@ -151,7 +153,7 @@ def text_width(text: str) -> float:
 
 
 def wrapped(text: str, width: float, most: int) -> list[str]:
-    """Up to `most` lines that fit `width`. What is dropped is the middle, as names often differ at the end."""
+    """Up to `most` lines that fit `width`. The end is kept, as that is where names often differ."""
     columns = max(int(width * len(text) / (text_width(text) or 1)), 6)
     lines = textwrap.wrap(text, columns)
     if len(lines) <= most:

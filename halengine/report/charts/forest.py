@@ -18,7 +18,7 @@ from halengine.report.charts.canvas import (
     wrapped,
 )
 from halengine.report.charts.scale import Scale
-from halengine.report.numbers import estimate_text
+from halengine.report.numbers import estimate_text, precision
 
 LABEL_WIDTH = 225
 COMPARISON = Pen(MUTED, marker="square", width=1.5)
@@ -45,11 +45,14 @@ class Forest(Chart):
     """The value of no effect. A null of 1 makes the axis logarithmic."""
 
     def draw(self, canvas: Canvas) -> float:
-        texts = [estimate_text(i.estimate, i.lower, i.upper, self.null or 0.0) for i in self.intervals]
+        triples, null = [(i.estimate, i.lower, i.upper) for i in self.intervals], self.null or 0.0
+        texts = [estimate_text(*triple, null, precision(*triples[0], null)) for triple in triples]
         numbers = max(text_width(text) for text in [*texts, *(i.flag for i in self.intervals)]) + 8
-        span = (8, canvas.width - 8) if canvas.narrow else (LABEL_WIDTH + 12, canvas.width - numbers - 12)
-        values = [value for i in self.intervals for value in (i.estimate, i.lower, i.upper)]
-        scale = Scale.covering([*values, self.null], *span, log=self.null == 1)
+        left, right = (
+            (8, canvas.width - 8) if canvas.narrow else (LABEL_WIDTH + 12, canvas.width - numbers - 12)
+        )
+        values = [value for triple in triples for value in triple]
+        scale = Scale.covering([*values, self.null], left, right, log=self.null == 1)
         top = 0.0
         for interval, text in zip(self.intervals, texts, strict=True):
             room = canvas.width - numbers - 4 if canvas.narrow else LABEL_WIDTH

@@ -63,7 +63,7 @@ class Lines(Chart):
         title = wrapped(self.y_label, canvas.width, 2)
         for index, line in enumerate(title):
             canvas.text(0, 8 + index * LINE_HEIGHT, line)
-        top = len(title) * LINE_HEIGHT + (26 if self.marks else 12)
+        top = len(title) * LINE_HEIGHT + 12 + LINE_HEIGHT * len(self.marks)
         bottom = top + self.height * (0.8 if canvas.narrow else 1)
         heights = [v for s in self.series for values in (s.y, *s.interval, *s.band) for v in values]
         y = Scale.covering([*heights, self.reference], bottom, top, self.log_y)
@@ -92,12 +92,12 @@ class Lines(Chart):
                 _hatch(canvas, edges[indices[0]], edges[indices[-1] + 1], y.start)
         if self.reference is not None:
             canvas.line([(x.start, y(self.reference)), (x.end, y(self.reference))], DASHED_GUIDE)
-        for place, label in self.marks:
+        for index, (place, label) in enumerate(self.marks):
             if x.holds(place):
-                reach = text_width(label) / 2
-                canvas.line([(x(place), y.end - 4), (x(place), y.start)], DASHED_GUIDE)
-                centre = min(max(x(place), reach), canvas.width - reach)
-                canvas.text(centre, y.end - 12, label, "middle", MUTED)
+                # Each label has a line of its own, as two marks may all but coincide.
+                reach, top = text_width(label) / 2, y.end - 4 - index * LINE_HEIGHT
+                canvas.line([(x(place), top), (x(place), y.start)], DASHED_GUIDE)
+                canvas.text(min(max(x(place), reach), canvas.width - reach), top - 8, label, "middle", MUTED)
 
     def _keys(self) -> list[Key]:
         keys = [Key(s.label, _pen(s), marker=_is_marked(s)) for s in self.series if s.label]

@@ -28,10 +28,8 @@ class Scale:
         low, high = min(finite, default=float(log)), max(finite, default=float(log))
         if log:
             low, high = math.log10(low), math.log10(high)
-        if math.isclose(low, high):
-            margin = abs(low) / 10 or 0.5
-        else:
-            margin = (high - low) * PADDING * padded
+        around_one_value = abs(low) / 10 or 0.5
+        margin = around_one_value if math.isclose(low, high) else (high - low) * PADDING * padded
         return cls(low - margin, high + margin, start, end, log)
 
     def __call__(self, value: float) -> float:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 
 from halengine.report.blocks import Block
 from halengine.report.record import Record
+from halengine.report.sections.assumptions import assumptions
 from halengine.report.sections.curves import curves
 from halengine.report.sections.estimates import estimates
 from halengine.report.sections.external import external_data
 from halengine.report.sections.fits import findings, fits
 from halengine.report.sections.history import history
-from halengine.report.sections.methods import assumptions, methods
+from halengine.report.sections.methods import methods
 from halengine.report.sections.overlap import overlap
 from halengine.report.sections.people import people
 from halengine.report.sections.provenance import provenance

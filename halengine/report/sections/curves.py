@@ -1,7 +1,7 @@
 """Survival, dose-response and conditional-effect curves."""
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 
 from halengine.report import words
 from halengine.report.blocks import Aside, Block, Cell, Figure, Table, capped, prose
@@ -24,17 +24,13 @@ def curves(record: Record) -> Iterator[Block]:
         yield _tests(record, tests)
 
 
-def series(label: str, rows: list[Row], x: str = "x", style: int = 0, band: bool = True) -> Series:
+def series(label: str, rows: list[Row], x: str = "x") -> Series:
     """A curve from rows that have an estimate, an interval and perhaps a band."""
     rows = sorted(rows, key=lambda row: row[x])
-
-    def column(name: str) -> list[float | None]:
-        return [row.get(name) for row in rows]
-
-    limits = (column("band_lower"), column("band_upper")) if band else ((), ())
-    return Series(
-        label, [row[x] for row in rows], column("estimate"), (column("lower"), column("upper")), limits, style
+    estimate, lower, upper, band_lower, band_upper = (
+        [row.get(name) for row in rows] for name in ("estimate", "lower", "upper", "band_lower", "band_upper")
     )
+    return Series(label, [row[x] for row in rows], estimate, (lower, upper), (band_lower, band_upper))
 
 
 def _chart(
@@ -59,32 +55,35 @@ def _survival(record: Record) -> Iterator[Block]:
         analyses = distinct(own, ["contrast", "estimate"])
         crude = next((rows for rows in analyses.values() if rows[0]["estimator"] == "unadjusted"), [])
         for rows in [rows for rows in analyses.values() if rows is not crude] or [crude]:
-            yield _survival_figure(record, rows, [] if rows is crude else crude)
+            # More than two arms' bands would hide one another, so each arm has a figure with control.
+            for treated in record.layout["arms"][1:]:
+                yield _survival_figure(record, rows, [] if rows is crude else crude, treated)
         yield _at_risk(record, crude or next(iter(analyses.values())))
 
 
-def _survival_figure(record: Record, rows: list[Row], crude: list[Row]) -> Figure:
-    name = rows[0]["analysis"]
-    outcome, arms = record.outcome(name), grouped(rows, "contrast")
-    lines = []
-    for style, (arm, own) in enumerate(arms.items()):
-        line = series(record.arm(arm), own, style=style)
-        # Two shades for each arm would be unreadable, and more than two arms' bands hide one another.
-        lines.append(
-            Series(line.label, line.x, line.y, band=line.band if len(arms) < 4 else ((), ()), style=style)
+def _survival_figure(record: Record, rows: list[Row], crude: list[Row], treated: str) -> Figure:
+    name, arms = rows[0]["analysis"], [record.layout["arms"][0], treated]
+    outcome, adjusted, observed = record.outcome(name), grouped(rows, "contrast"), grouped(crude, "contrast")
+    bare = ((), ())
+    lines = [
+        replace(series(record.arm(arm), adjusted[arm]), interval=bare, style=k) for k, arm in enumerate(arms)
+    ]
+    lines += [
+        replace(
+            series(f"Kaplan-Meier, {record.arm(arm)}", observed[arm]),
+            interval=bare,
+            band=bare,
+            style=k,
+            faint=True,
         )
-    for style, (arm, own) in enumerate(grouped(crude, "contrast").items()):
-        line = series(f"Kaplan-Meier, {record.arm(arm)}", own)
-        lines.append(Series(line.label, line.x, line.y, style=style, faint=True))
+        for k, arm in enumerate(arms)
+        if crude
+    ]
     time = words.with_units("Time", outcome["units"] or outcome["time"])
     chart = _chart(record, rows, lines, time, f"Chance of being free of {words.event(outcome)}")
     kind = "Kaplan-Meier" if rows[0]["estimator"] == "unadjusted" else "Adjusted"
-    note = (
-        "A band holds along the whole curve at once."
-        if len(arms) < 4
-        else "The stored table “curves” has the bands."
-    )
-    return Figure("survival", f"{kind} survival curves by arm ({name}).", chart, note)
+    caption = f"{kind} survival curves for {record.arm(treated)} and {record.arm(arms[0])} ({name})."
+    return Figure("survival", caption, chart, "A band holds along the whole curve at once.")
 
 
 def _at_risk(record: Record, rows: list[Row]) -> Table:
@@ -150,11 +149,11 @@ def _tests(record: Record, tests: list[Row]) -> Table:
             plain(row["degrees_of_freedom"]),
             Cell(p_value(row["p_value"]), flag=record.flag(row)),
         ]
-        for row in islice(tests, MOST_ROWS)
+        for row in tests[:MOST_ROWS]
     ]
     header = ["Analysis", "Hypothesis", "Statistic", "Degrees of freedom", "p-value"]
     note = prose(
         "A large p-value does not show that a curve is flat.",
         capped(tests, MOST_ROWS, "tests", "curve_tests")[1],
     )
-    return Table("Tests of the curves’ shapes.", header, rows, note, words=2)
+    return Table("Tests of the curves' shapes.", header, rows, note, words=2)

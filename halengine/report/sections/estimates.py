@@ -1,11 +1,11 @@
 """Every estimate, as forest plots and a table, and what was estimated for each arm."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Block, Cell, Figure, Table, capped, prose
+from halengine.report.blocks import Block, Cell, Figure, Rows, Table, capped, prose
 from halengine.report.charts import Forest, Interval
-from halengine.report.numbers import count, estimate_text, number, p_value, with_limits
+from halengine.report.numbers import count, estimate_text, number, p_value, precision, with_limits
 from halengine.report.record import Record, Row, distinct, grouped
 
 MOST_FORESTS, MOST_IN_FOREST, MOST_ROWS = 8, 20, 120
@@ -56,9 +56,7 @@ def _interval(record: Record, row: Row, name_contrast: bool) -> Interval:
     ]
     return Interval(
         label,
-        row["estimate"],
-        row["lower"],
-        row["upper"],
+        *words.limits(row),
         ", ".join(dict.fromkeys(filter(None, details))),
         record.flag(row),
         leading=analysis["name"] in record.primary,
@@ -74,9 +72,9 @@ def _interval_names(record: Record, rows: list[Row]) -> list[str]:
 def estimates_table(record: Record) -> Table:
     shown, left_out = capped(record.rows("estimates"), MOST_ROWS, "estimates", "estimates")
     usual = words.interval(record.analyses[record.primary[0]])
-    rows: list[Sequence[str | Cell]] = []
+    rows: Rows = []
     for measure, own in grouped(shown, lambda row: words.measure(record, row["analysis"])).items():
-        rows += [[measure], *(_cells(record, row, usual) for row in own)]
+        rows += [[measure], *(_cells(record, row, own[0], usual) for row in own)]
     header: list[str | Cell] = [
         "Analysis",
         "Contrast",
@@ -87,12 +85,12 @@ def estimates_table(record: Record) -> Table:
     ]
     note = prose(
         "A contrast is the first-named against the second.",
-        "A ratio’s standard error is on the log scale." * any(map(words.is_ratio, shown)),
+        "A ratio's standard error is on the log scale." * any(map(words.is_ratio, shown)),
         "Joint intervals hold together for all the rows of one analysis." * any(map(_joint, shown)),
         "No p-value is adjusted for the number of comparisons." * (len(shown) > 2),
         "“Not supported” means that the data cannot carry the estimate."
         * (not all(r["supported"] for r in shown)),
-        *dict.fromkeys(row.get("caveat") for row in shown),
+        *dict.fromkeys(f"{words.capital(row['caveat'])}." for row in shown if row.get("caveat")),
         left_out,
     )
     return Table("All estimates.", header, rows, note, words=2)
@@ -105,18 +103,24 @@ def _joint(row: Row) -> str:
     return f"jointly {with_limits(row['estimate'], *limits, words.null(row))[1]}"
 
 
-def _cells(record: Record, row: Row, usual: str) -> list[str | Cell]:
-    analysis, cell = record.analyses[row["analysis"]], words.estimate(record, row)
+def _cells(record: Record, row: Row, first: Row, usual: str) -> list[str | Cell]:
+    analysis, cell = record.analyses[row["analysis"]], words.estimate(record, row, first)
     kind = words.interval(analysis)
     detail = cell.detail or "; ".join(filter(None, [kind * (kind != usual), _joint(row)]))
     return [
         Cell(row["analysis"], words.estimator(analysis)),
-        Cell(words.contrast(record, row), "among the treated" * (row["estimand"] == "att")),
+        Cell(words.contrast(record, row), _other_population(row)),
         Cell(cell.text, detail, cell.flag),
         number(row["std_error"], 2),
         p_value(row["p_value"]),
         count(row["n"]),
     ]
+
+
+def _other_population(row: Row) -> str:
+    """The row's population, unless it is the usual one or no adjustment was made."""
+    usual = row["population"] in ("the study population", "the trial population")
+    return "" if usual or row["estimator"] == "unadjusted" else f"in {row['population']}"
 
 
 def _arm_means(record: Record, means: list[Row]) -> Table:
@@ -126,7 +130,7 @@ def _arm_means(record: Record, means: list[Row]) -> Table:
     shown, note = capped(means, MOST_ROWS // 2, "rows", "arm_means")
     counts = {"observed": "Outcomes observed", "events": "Events"}
     counts = {key: name for key, name in counts.items() if any(row.get(key) is not None for row in shown)}
-    rows: list[Sequence[str | Cell]] = []
+    rows: Rows = []
     for what, own in grouped(shown, lambda row: words.arm_measure(record, row["analysis"])).items():
         rows.append([words.capital(what)])
         for row in own:
@@ -135,7 +139,10 @@ def _arm_means(record: Record, means: list[Row]) -> Table:
                 [
                     Cell(row["analysis"], "among the treated" * (analysis["estimand"] == "att")),
                     words.within(record.arm(row["arm"]), row),
-                    Cell(estimate_text(row["estimate"], row["lower"], row["upper"]), flag=record.flag(row)),
+                    Cell(
+                        estimate_text(*words.limits(row), beside=precision(*words.limits(own[0]))),
+                        flag=record.flag(row),
+                    ),
                     *("" if row.get(key) is None else count(row[key]) for key in counts),
                 ]
             )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Block, Cell, Figure, Heading, Paragraph, Table, capped, prose
+from halengine.report.blocks import Block, Cell, Figure, Heading, Paragraph, Rows, Table, capped, prose
 from halengine.report.charts import Forest, Interval, Lines
 from halengine.report.numbers import count, estimate_text, number, p_value, percent, plain
 from halengine.report.record import Record, Row, grouped
@@ -45,8 +45,8 @@ def _gain(record: Record, row: Row) -> str:
     change, gained = 1 - row["width_ratio"], row["patients_gained"]
     return prose(
         sizes,
-        f"In the analysis {row['analysis']} ({words.contrast(record, row)}) the interval is "
-        f"{percent(abs(change))} {'narrower' if change >= 0 else 'wider'} than the trial’s own"
+        f"In “{row['analysis']}” ({words.contrast(record, row)}) the interval is "
+        f"{percent(abs(change))} {'narrower' if change >= 0 else 'wider'} than the trial's own"
         + (f", which is worth about {count(gained)} more trial patients." if (gained or 0) >= 1 else "."),
     )
 
@@ -76,7 +76,7 @@ def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
     )[:8]
     intervals += [
         Interval(
-            f"From {s['source']}",
+            f"External: {s['source']}",
             s["estimate"],
             s["lower"],
             s["upper"],
@@ -85,7 +85,7 @@ def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
         )
         for s in sources
     ]
-    note = "An external source’s estimate is standardised to the trial’s population, and may be confounded."
+    note = "An external source's estimate is standardised to the trial's population, and may be confounded."
     chart = Forest(intervals, measure, words.null(record.analyses[first["analysis"]]))
     caption = f"The trial, the combined result and each external source: {words.contrast(record, first)}."
     return Figure("fusion", caption, chart, note * bool(sources))
@@ -109,14 +109,14 @@ def _trial_flag(record: Record, row: Row) -> str:
 
 def _gains(record: Record, fused: list[Row]) -> Table:
     shown, note = capped(fused, MOST_ROWS, "rows", "fusion")
-    rows = [
+    rows: Rows = [
         [
             Cell(row["analysis"], words.contrast(record, row)),
             Cell(
                 estimate_text(*_alone(row), words.null(record.analyses[row["analysis"]])),
                 flag=_trial_flag(record, row),
             ),
-            words.estimate(record, row),
+            words.estimate(record, row, row),
             percent(row["width_ratio"], 0),
             count(row["patients_gained"]),
         ]
@@ -132,7 +132,7 @@ def _biases(record: Record, biases: list[Row]) -> Table:
         biases, lambda row: (words.measure(record, row["analysis"]), row["source"], row["contrast"])
     )
     shown, note = capped((rows[0] for rows in by_question.values()), MOST_ROWS, "rows", "external_bias")
-    rows: list[list[str | Cell]] = []
+    rows: Rows = []
     for measure, own in grouped(shown, lambda row: words.measure(record, row["analysis"])).items():
         analysis = record.analyses[own[0]["analysis"]]
         control = " (negative control)" * (analysis["role"] == "negative_control")
@@ -148,12 +148,15 @@ def _biases(record: Record, biases: list[Row]) -> Table:
             for row in own
         ]
     header = ["Source", "Rows", "Effective size", "Estimated bias (interval)", "p-value"]
-    explained = "Bias is the source’s estimate less the trial’s. An interval that includes zero does not rule out bias."
+    explained = (
+        "Bias is the source's estimate less the trial's. An interval that includes zero does not rule out "
+        "bias."
+    )
     return Table("How far each external source is from the trial.", header, rows, prose(explained, note))
 
 
 def _tipping(record: Record, row: Row) -> str:
-    tipping, start = row["tipping_bound"], f"In {row['analysis']} ({words.contrast(record, row)})"
+    tipping, start = row["tipping_bound"], f"In “{row['analysis']}” ({words.contrast(record, row)})"
     declared = (
         f"{start} the bias was declared to be at most {plain(row['bias_bound'])}, "
         f"which gives the external data {percent(row['external_weight'], 0)} of the weight."
@@ -189,15 +192,18 @@ def _across_bounds(record: Record, row: Row) -> Figure:
         flag=flag,
         log_y=words.is_ratio(analysis),
     )
-    note = "The larger the bias allowed for, the less is borrowed, until only the trial’s answer is left."
+    note = "The larger the bias allowed for, the less is borrowed, until only the trial's answer is left."
     return Figure("tipping", f"The result under other bounds on the bias ({name}).", chart, note)
 
 
 def _bias_model(record: Record, name: str, terms: list[Row]) -> Table:
     shown, note = capped(terms, 12, "terms", "bias_model")
-    rows = [
+    rows: Rows = [
         [Cell(row["term"], code=True), number(row["coefficient"]), number(row["size"], 2)] for row in shown
     ]
-    explained = "The terms add up to the mean outcome in the trial less that outside it, at the same arm and covariates. Size is the standard deviation of what a term adds."
-    caption = words.with_units(f"The learned model of bias in {name}", record.flag(terms[0]))
+    explained = (
+        "The terms add up to the mean outcome in the trial less that outside it, at the same arm and "
+        "covariates. Size is the standard deviation of what a term adds."
+    )
+    caption = words.with_units(f"The learned model of bias in “{name}”", record.flag(terms[0]))
     return Table(f"{caption}.", ["Term", "Coefficient", "Size"], rows, prose(explained, note))

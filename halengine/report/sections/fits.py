@@ -11,6 +11,7 @@ from halengine.report.blocks import (
     Figure,
     Heading,
     Paragraph,
+    Rows,
     Table,
     capped,
     prose,
@@ -33,8 +34,9 @@ def fits(record: Record) -> Iterator[Block]:
     )
     if described:
         yield Paragraph(
-            "A HAL fit is a sum of simple terms. The largest are shown, so that the fit can be checked against what "
-            "is known. They describe associations, and none is an estimate of a treatment effect."
+            "A HAL fit is a sum of simple terms. The largest are shown, so that the fit can be checked "
+            "against what is known. They describe associations, and none is an estimate of a treatment "
+            "effect."
         )
     for fit, terms in described:
         yield from _described(record, fit, terms)
@@ -55,20 +57,20 @@ def _plateau(record: Record, rows: list[Row], left_out: str) -> Figure:
     line = Series("", [row["penalty"] for row in rows], [row["width"] for row in rows])
     marks = [(row["penalty"], "chosen") for row in rows if row["chosen"]]
     chart = Lines([line], "Penalty, log scale", "Width of the interval", marks=marks, log_x=True, height=130)
-    caption = f"The bootstrap’s width for {words.contrast(record, rows[0])} ({rows[0]['analysis']})."
+    caption = f"The bootstrap's width for {words.contrast(record, rows[0])} ({rows[0]['analysis']})."
     note = (
         "The penalty is lowered, from right to left, until the width levels off. "
-        "The interval reported is never narrower than Wald’s."
+        "The interval reported is never narrower than Wald's."
     )
     return Figure("plateau", caption, chart, prose(note, left_out))
 
 
 def _overview(fitted: list[Row]) -> Table:
     shown, note = capped(fitted, MOST_FITS, "fits", "fits")
-    rows = [
+    rows: Rows = [
         [
             Cell(row["fit"], flag="" if row["converged"] else "did not converge"),
-            Cell(row["learner"], _shape(row)),
+            Cell("HAL" if row["learner"] == "hal" else row["learner"], _shape(row)),
             *(count(row.get(column)) for column in ("basis_size", "terms")),
             number(row.get("alpha"), 2),
             number(row["cv_risk"], 4),
@@ -109,22 +111,22 @@ def _described(record: Record, fit: str, terms: list[Row]) -> Iterator[Block]:
     yield Paragraph(f"It leans most on {words.listing(shares)}." if shares else "It uses no covariate.")
     varying = [row for row in terms if row["degree"]]
     if varying:
-        rows = [
+        rows: Rows = [
             [Cell(r["term"], code=True), number(r["coefficient"]), number(r["size"], 2)]
             for r in varying[:MOST_TERMS]
         ]
         note = (
-            "Size is the standard deviation of what a term adds to the fit. For a yes-or-no response both columns "
-            "are in log odds."
+            "Size is the standard deviation of what a term adds to the fit. For a yes-or-no response both "
+            "columns are in log odds."
         )
-        yield Table(f"The largest terms in {fit}.", ["Term", "Coefficient", "Size"], rows, note)
+        yield Table(f"The largest terms in “{fit}”.", ["Term", "Coefficient", "Size"], rows, note)
     points = sorted(record.rows("cv_curve", fit=fit), key=lambda row: row["alpha"])
     points = [row for row in points if row["alpha"] > 0]
     if len(points) > 1:
         line = Series("", [row["alpha"] for row in points], [row["cv_risk"] for row in points])
         marks = [(row["alpha"], "chosen") for row in record.rows("fits", fit=fit)[:1]]
         chart = Lines([line], "Penalty, log scale", "Held-out loss", marks=marks, log_x=True, height=110)
-        yield Figure("cv", f"Cross-validation of the penalty in {fit}.", chart)
+        yield Figure("cv", f"Cross-validation of the penalty in “{fit}”.", chart)
 
 
 def findings(record: Record) -> Iterator[Block]:

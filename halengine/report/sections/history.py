@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Block, Cell, Figure, Paragraph, Table, capped, prose
+from halengine.report.blocks import Block, Cell, Figure, Paragraph, Rows, Table, capped, prose
 from halengine.report.charts import Lines, Series
 from halengine.report.numbers import count, estimate_text, fixed, number, with_limits
 from halengine.report.record import Record, Row, grouped
@@ -59,7 +59,10 @@ def _over_time(record: Record, rows: list[Row]) -> Figure:
         x_names=[(look, str(look)) for look in looks[:: -(-len(looks) // 8)]],
         log_y=words.is_ratio(analysis),
     )
-    note = "A confidence sequence holds at all looks together. An ordinary interval holds only at one planned look."
+    note = (
+        "A confidence sequence holds at all looks together. An ordinary interval holds only at one "
+        "planned look."
+    )
     return Figure(
         "history", f"The estimate at each look: {words.contrast(record, rows[0])} ({name}).", chart, note
     )
@@ -72,7 +75,7 @@ def _flag(row: Row) -> str:
 def _looks(looks: list[Row]) -> Table:
     shown, note = capped(reversed(looks), MOST_LOOKS, "rows, the latest", "history")
     reasons = {row["sequence"]: row["reason"] for row in looks if row["reason"]}
-    rows: list[list[str | Cell]] = []
+    rows: Rows = []
     for sequence, own in grouped(shown, "sequence").items():
         rows.append([Cell(f"Sequence {sequence}", reasons.get(sequence, ""))])
         rows += [
@@ -110,7 +113,7 @@ def _drift(drift: list[Row]) -> Table:
     shown, note = capped(sorted(drift, key=size, reverse=True), MOST_ROWS, "rows, the most changed", "drift")
     rows = [
         [
-            f"{row['name']} = {row['level']}" if row["level"] else row["name"],
+            words.feature(row["name"], row["level"]),
             number(row["before"]),
             number(row["after"]),
             fixed(row["difference"], 2),

@@ -3,35 +3,37 @@
 from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Block, Bullets, Paragraph, prose
+from halengine.report.blocks import Block, Paragraph, prose
 from halengine.report.numbers import number
 from halengine.report.record import Record, Row, grouped
 
 ESTIMATORS = {
     "cv_tmle": "cross-validated targeted maximum likelihood estimation (CV-TMLE), which updates held-out "
-    "predictions of the outcome so that they solve the estimand’s efficient score equation",
+    "predictions of the outcome so that they solve the estimand's efficient score equation",
     "tmle": "targeted maximum likelihood estimation (TMLE) on regressions fitted to all rows",
-    "split_tmle": "targeted maximum likelihood estimation, with regressions fitted on one half of the rows and "
-    "targeted on the other",
+    "split_tmle": "targeted maximum likelihood estimation, with regressions fitted on one half of the "
+    "rows and targeted on the other",
     "aipw": "augmented inverse-probability weighting (AIPW) on held-out predictions",
     "iptw": "normalised inverse-probability weighting (IPTW)",
-    "gcomp": "g-computation, the mean of the outcome regression’s predictions under each arm",
-    "undersmoothed_plugin": "the predictions of an undersmoothed HAL outcome regression, averaged over people",
+    "gcomp": "g-computation, the mean of the outcome regression's predictions under each arm",
+    "undersmoothed_plugin": "the predictions of an undersmoothed HAL outcome regression, averaged over "
+    "people",
     "undersmoothed_iptw": "inverse-probability weighting with an undersmoothed HAL propensity score",
     "atmle": "adaptive TMLE, which learns a working model of the effect in place of inverting propensities",
-    "trial_only": "CV-TMLE on the trial’s rows alone",
+    "trial_only": "CV-TMLE on the trial's rows alone",
     "unadjusted": "the observed outcomes of each arm, with no adjustment",
-    "protected": "CV-TMLE on the trial’s rows, with the external data used only to improve the outcome "
+    "protected": "CV-TMLE on the trial's rows, with the external data used only to improve the outcome "
     "regression, so that bias in them cannot bias the estimate",
-    "bounded": "a weighted average of the trial’s estimate and the external data’s, with the weight that gives "
-    "the shortest interval that covers under any bias up to the declared bound",
+    "bounded": "a weighted average of the trial's estimate and the external data's, with the weight that "
+    "gives the shortest interval that covers under any bias up to the declared bound",
 }
 ADAPTIVE_FUSION = (
     "adaptive TMLE on all sources, less the bias that a HAL model attributes to being outside the trial"
 )
 CURVES = {
     "cate": "an undersmoothed HAL working model for the effect, fitted to doubly robust scores",
-    "dose_response": "a HAL model of the outcome on the dose and the covariates, averaged over people at each dose",
+    "dose_response": "a HAL model of the outcome on the dose and the covariates, averaged over people at "
+    "each dose",
 }
 
 
@@ -62,7 +64,7 @@ def _method(record: Record, analysis: Row) -> str:
     if record.outcome(analysis["name"])["type"] != "time_to_event":
         return method
     if name == "unadjusted":
-        return "each arm’s Kaplan-Meier curve"
+        return "each arm's Kaplan-Meier curve"
     return f"{method}, with the hazards of the event and of censoring fitted on a grid of times"
 
 
@@ -76,7 +78,8 @@ def _intervals(record: Record) -> str:
         "Ratios and their intervals are formed on the log scale."
         * any(map(words.is_ratio, record.analyses.values())),
         *(
-            f"{_named(own)} also refitted HAL on {resamples:,} bootstrap resamples, and took the larger standard error."
+            f"{_named(own)} also refitted HAL on {resamples:,} bootstrap resamples, and took the larger "
+            "standard error."
             for resamples, own in grouped(kinds.get("bootstrap", []), "resamples").items()
         ),
         f"{_named(kinds['sequential'])} gave a confidence sequence, which allows for repeated looks."
@@ -94,7 +97,8 @@ def _regressions(record: Record) -> str:
     learners = words.listing([*["the highly adaptive lasso (HAL)"] * any(is_hal), *others], 6)
     folds, repeats = record.manifest.get("folds"), record.manifest.get("repeats", 1)
     return prose(
-        f"Regressions on {words.counted(len(record.study['covariates']), 'baseline covariate')} were fitted by {learners}.",
+        f"Regressions on {words.counted(len(record.covariates), 'baseline covariate')} were fitted by "
+        f"{learners}.",
         folds
         and f"They were cross-fitted in {folds} folds"
         + f", and averaged over {repeats} random splits" * (repeats > 1)
@@ -114,7 +118,7 @@ def _truncation(record: Record) -> str:
     return f"Chances below {bound} were raised to it before they were inverted into weights."
 
 
-def _with_gaps(record: Record) -> tuple[list[str], list[str]]:
+def with_gaps(record: Record) -> tuple[list[str], list[str]]:
     """The outcomes, and the covariates, that have missing values."""
     names = dict.fromkeys(row["variable"] for row in record.rows("missingness") if row["missing"])
     outcomes = [outcome["name"] for outcome in record.layout["outcomes"] if outcome["name"] in names]
@@ -122,74 +126,10 @@ def _with_gaps(record: Record) -> tuple[list[str], list[str]]:
 
 
 def _gaps(record: Record) -> str:
-    outcomes, covariates = _with_gaps(record)
+    outcomes, covariates = with_gaps(record)
     return prose(
-        f"Rows without {words.listing(outcomes)} were kept, and adjusted analyses allow for the chance of its "
-        "being observed; unadjusted ones use the observed outcomes only." * bool(outcomes),
-        "A missing number among the covariates was replaced by the median and marked by an indicator; a missing "
-        "category became a level of its own." * bool(covariates),
+        f"Rows without {words.listing(outcomes)} were kept, and adjusted analyses allow for the chance of "
+        "its being observed; unadjusted ones use the observed outcomes only." * bool(outcomes),
+        "A missing number among the covariates was replaced by the median and marked by an indicator; a "
+        "missing category became a level of its own." * bool(covariates),
     )
-
-
-def assumptions(record: Record) -> Iterator[Block]:
-    outcomes, covariates = _with_gaps(record)
-    borrowing = {analysis.get("borrowing") for analysis in record.analyses.values()}
-    timed = any(outcome["type"] == "time_to_event" for outcome in record.layout["outcomes"])
-    first = record.first("estimates", analysis=record.primary[0])
-    unit = f"Clusters ({record.study['cluster']})" if record.study["cluster"] else "Rows"
-    applying = {
-        (
-            "Randomisation.",
-            "Arms were assigned at random, as declared. The analysis takes this on trust.",
-        ): record.randomised,
-        (
-            "No unmeasured confounding.",
-            "The covariates include every common cause of treatment and outcome. The data cannot test this. If "
-            "those treated would have had higher outcomes in any case, the estimate is too high; if lower, too low.",
-        ): not record.randomised,
-        (
-            "Positivity.",
-            "People of every kind in the population had some chance of each treatment. The data can show this "
-            "only for the covariates recorded.",
-        ): not record.randomised,
-        (
-            "Covariates precede treatment.",
-            "Adjusting for something that treatment changed can remove or create an effect. The data cannot test this.",
-        ): bool(record.study["covariates"]),
-        (
-            "Outcomes missing at random.",
-            "Given arm and covariates, those with no outcome resemble those with one. The data cannot test this.",
-        ): bool(outcomes),
-        (
-            "Gaps in covariates.",
-            "Where a covariate is missing, whatever confounding it carried is not fully removed.",
-        ): bool(covariates) and not record.randomised,
-        (
-            "Independent censoring.",
-            "Given arm and covariates, leaving follow-up says nothing about the event, and no competing event "
-            "prevents it. The data cannot test this.",
-        ): timed,
-        (
-            "Comparable sources.",
-            "The outcome, the covariates and time zero mean the same in every source.",
-        ): bool(borrowing - {None, "protected"}),
-        (
-            "Bounded bias.",
-            "A bias-aware interval covers only if the bias is within the declared bound. The data cannot confirm it.",
-        ): "bounded" in borrowing,
-        (
-            "Independence.",
-            f"{unit} are independent, each treatment is one well-defined thing, and nobody’s treatment changes "
-            "another’s outcome.",
-        ): True,
-        (
-            "Large samples.",
-            "Intervals are approximate. They allow for chance, and for none of the biases above.",
-        ): True,
-        (
-            "To whom it applies.",
-            f"The result is an average over {first['population'] if first else 'the study population'}. It need "
-            "not hold for one person, or in a population with a different mix of people.",
-        ): True,
-    }
-    yield Bullets([point for point, applies in applying.items() if applies])

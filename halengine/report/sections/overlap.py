@@ -1,9 +1,10 @@
 """Whether the arms can be compared: propensities, weights and covariate balance."""
 
+import math
 from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Block, Cell, Figure, Table, capped, prose
+from halengine.report.blocks import Block, Cell, Figure, Paragraph, Table, capped, prose
 from halengine.report.charts import Balance, Histograms, Strip
 from halengine.report.numbers import count, number, percent
 from halengine.report.record import Record, Row, distinct, grouped
@@ -23,21 +24,26 @@ def overlap(record: Record) -> Iterator[Block]:
     shown, note = capped(histograms, MOST_FIGURES, "such figures", "overlap")
     for name, rows in shown:
         yield _histograms(record, name, rows, note)
-    if weights := distinct(record.rows("weights"), ["arm", "effective_size", "bound"]):
-        yield _weights(record, [row for rows in weights.values() for row in rows])
+    weights = [
+        row for rows in distinct(record.rows("weights"), ["effective_size", "bound"]).values() for row in rows
+    ]
+    if not all(
+        math.isclose(row["smallest"], row["largest"]) and not row["truncated_rows"] for row in weights
+    ):
+        yield _weights(record, weights)
+    elif weights:
+        yield Paragraph(
+            "Everyone in an arm has the same weight, so weighting changes nothing and loses no precision."
+        )
     balances = [
         own
-        for name, rows in distinct(record.rows("balance"), ["smd_after"]).items()
+        for rows in distinct(record.rows("balance"), ["smd_after"]).values()
         for own in grouped(rows, lambda row: (row["contrast"], row.get("subgroup"))).values()
-        if name == record.rows("balance")[0]["analysis"] and any(row["smd_before"] is not None for row in own)
+        if any(row["smd_before"] is not None for row in own)
     ]
     chosen, note = capped(balances, MOST_FIGURES, "such figures", "balance")
     for rows in chosen:
         yield _balance(record, rows, note)
-
-
-def feature(row: Row) -> str:
-    return f"{row['covariate']} = {row['level']}" if row["level"] else row["covariate"]
 
 
 def _histograms(record: Record, name: str, rows: list[Row], left_out: str) -> Figure:
@@ -90,6 +96,13 @@ def _balance(record: Record, rows: list[Row], left_out: str) -> Figure:
     )
     shown, note = capped(ranked, MOST_COVARIATES, "covariates and levels, the least balanced", "balance")
     shown.sort(key=lambda row: -size(row, "smd_before"))
-    chart = Balance([(feature(row), row["smd_before"], row["smd_after"]) for row in shown], USUAL_LIMIT)
-    caption = f"Covariate balance for {words.contrast(record, rows[0])} ({rows[0]['analysis']})."
+    chart = Balance(
+        [
+            (words.feature(row["covariate"], row["level"]), row["smd_before"], row["smd_after"])
+            for row in shown
+        ],
+        USUAL_LIMIT,
+    )
+    where = " in the trial" * bool(record.layout["trial"])
+    caption = f"Covariate balance{where} for {words.contrast(record, rows[0])} ({rows[0]['analysis']})."
     return Figure("balance", caption, chart, prose(note, left_out))

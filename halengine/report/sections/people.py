@@ -1,13 +1,14 @@
 """Who was analysed: attrition, baseline characteristics and missing values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Aside, Block, Cell, Flow, Paragraph, Stage, Table, capped, prose
+from halengine.report.blocks import Aside, Block, Cell, Flow, Paragraph, Rows, Stage, Table, capped, prose
 from halengine.report.numbers import ABSENT, count, decimals_for, fixed, percent
 from halengine.report.record import Record, Row, grouped
 
-MOST_SOURCES, MOST_COVARIATES, MOST_LEVELS, MOST_GAPS = 6, 40, 8, 20
+MOST_SOURCES, MOST_GAPS = 8, 20
+MOST_TABLES, MOST_COLUMNS, MOST_ROWS, MOST_LEVELS = 3, 6, 80, 10
 
 
 def people(record: Record) -> Iterator[Block]:
@@ -19,11 +20,10 @@ def people(record: Record) -> Iterator[Block]:
             (_title(record, name) * (len(sources) > 1), _stages(record, rows)) for name, rows in sources
         ]
         yield Flow("From the rows read to the rows analysed.", columns, note)
-    described, note = capped(
-        grouped(record.rows("baseline"), "source").items(), MOST_SOURCES, "sources", "baseline"
-    )
-    for name, rows in described:
-        yield _baseline(record, name, rows, named=len(described) > 1)
+    groups = grouped(record.rows("baseline"), lambda row: (row["source"], row["arm"]))
+    shown, note = capped(groups.values(), MOST_COLUMNS * MOST_TABLES, "groups by source and arm", "baseline")
+    for start in range(0, len(shown), MOST_COLUMNS):
+        yield _baseline(record, shown[start : start + MOST_COLUMNS])
     if note:
         yield Aside(note)
     if gaps := [row for row in record.rows("missingness") if row["missing"]]:
@@ -33,7 +33,8 @@ def people(record: Record) -> Iterator[Block]:
 
 
 def _title(record: Record, source: str) -> str:
-    return words.with_units(source, "trial" if source == record.layout["trial"] else "external")
+    kind = "trial" if source == record.layout["trial"] else "external"
+    return words.capital(kind) + f": {source}" * (source != kind)
 
 
 def _stages(record: Record, rows: list[Row]) -> list[Stage]:
@@ -66,52 +67,47 @@ def _stages(record: Record, rows: list[Row]) -> list[Stage]:
     ]
 
 
-def _baseline(record: Record, source: str, rows: list[Row], named: bool) -> Table:
-    arms = {arm: own[0]["n"] for arm, own in grouped(rows, "arm").items()}
-    differences = _differences(record) if len(arms) == 2 and record.layout["trial"] in (None, source) else {}
-    covariates, left_out = capped(
-        grouped(rows, "covariate").items(), MOST_COVARIATES, "covariates", "baseline"
-    )
-    body: list[Sequence[str | Cell]] = []
+def _baseline(record: Record, groups: list[list[Row]]) -> Table:
+    """Sources and arms side by side, since how they differ is the point."""
+    names, differences = _differences(record) if len(groups) == 2 else ({}, {})
+    body: Rows = []
     crowded = False
-    for name, own in covariates:
+    for name, own in grouped((row for rows in groups for row in rows), "covariate").items():
         levels = grouped(own, "level")
         common = sorted(levels, key=lambda level: -sum(row["count"] or 0 for row in levels[level]))[
             :MOST_LEVELS
         ]
         crowded |= len(levels) > MOST_LEVELS
+        if len(levels) > 1:
+            body.append([name, *[""] * (len(groups) + len(names))])
         for level in (level for level in levels if level in common):
-            found = differences.get((name, level)) or (
-                differences.get((name, None)) if len(levels) == 1 else None
-            )
-            shifts = [fixed(found[key], 2) if found else "" for key in ("smd_before", "smd_after")]
-            label = name if level is None else f"{name} = {level}"
-            body.append([label, *_summaries(levels[level]), *(shifts if differences else [])])
-    header: list[str | Cell] = ["Covariate"]
-    header += [
-        Cell(record.arm(arm) if record.layout["arms"] else "Everyone", f"n = {count(n)}")
-        for arm, n in arms.items()
-    ]
-    if differences:
-        header += [Cell("SMD before", "weighting"), Cell("SMD after", "weighting")]
+            # A 0/1 number is counted here under the level "1", and is balanced under no level.
+            found = differences.get((name, level)) or (len(levels) == 1 and differences.get((name, None)))
+            shifts = [fixed(found[column], 2) if found else "" for column in names]
+            label = Cell(level, indented=True) if len(levels) > 1 else words.feature(name, level)
+            body.append([label, *_summaries(levels[level]), *shifts])
+    shown, left_out = capped(body, MOST_ROWS, "covariates and levels", "baseline")
     note = prose(
         "Mean (standard deviation) or count (percentage) of the values recorded, without weights.",
-        "SMD is the standardised mean difference from control; above 0.1 in size is usually called imbalance."
-        * bool(differences),
-        f"Only a covariate’s {MOST_LEVELS} most common levels are shown." * crowded,
+        "SMD is the standardised mean difference from control; over 0.1 is usually called imbalance."
+        * bool(names),
+        f"Only a covariate's {MOST_LEVELS} most common levels are shown." * crowded,
         left_out,
     )
-    return Table(
-        f"Baseline characteristics{f' in {_title(record, source)}' * named}.", header, body, note, grid=True
-    )
+    header: list[str | Cell] = ["Covariate", *(_group(record, rows[0]) for rows in groups), *names.values()]
+    return Table("Baseline characteristics.", header, shown, note, grid=True)
 
 
-def _differences(record: Record) -> dict[tuple[str, str | None], Row]:
-    """The first analysis's balance, if it is of the whole population and of one contrast."""
-    if len(record.layout["arms"]) != 2:
-        return {}
+def _group(record: Record, row: Row) -> Cell:
+    arm, size = record.arm(row["arm"]) if record.layout["arms"] else "Everyone", f"n = {count(row['n'])}"
+    return Cell(row["source"], f"{arm}\n{size}") if record.layout["trial"] else Cell(arm, size)
+
+
+def _differences(record: Record) -> tuple[dict[str, Cell], dict[tuple[str, str | None], Row]]:
+    """The headings and rows of the first analysis's balance, if it has any for the whole population."""
     rows = record.rows("balance", analysis=record.primary[0], subgroup=None)
-    return {(row["covariate"], row["level"]): row for row in rows}
+    headings = {"smd_before": Cell("SMD", "unweighted"), "smd_after": Cell("SMD", "weighted")}
+    return headings if rows else {}, {(row["covariate"], row["level"]): row for row in rows}
 
 
 def _summaries(rows: list[Row]) -> list[str]:

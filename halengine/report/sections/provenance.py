@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from halengine.report import words
-from halengine.report.blocks import Aside, Block, Cell, Facts, Heading, Table, Verbatim
+from halengine.report.blocks import Aside, Block, Cell, Facts, Heading, Rows, Table, Verbatim
 from halengine.report.numbers import number
 from halengine.report.record import Record, Row
 
@@ -26,7 +26,7 @@ def provenance(record: Record) -> Iterator[Block]:
             ("Finished", words.moment(manifest["finished"]) + _duration(manifest)),
             (
                 "Steps",
-                f"{len(steps):,}, of which {sum(step['cached'] for step in steps):,} were reused from the store",
+                f"{len(steps):,} ({sum(step['cached'] for step in steps):,} reused from the store)",
             ),
             ("Seed", str(manifest["seed"])),
             ("Software", ", ".join(f"{name} {version}" for name, version in manifest["software"].items())),
@@ -38,14 +38,14 @@ def provenance(record: Record) -> Iterator[Block]:
     yield Heading("Settings")
     study = {key: value for key, value in record.study.items() if key not in ("analyses", "protocol")}
     lines = [f"{key}: {_compact(value)}" for key, value in study.items() if not _is_empty(value)]
-    for name, analysis in list(record.analyses.items())[:MOST_ANALYSES]:
+    for analysis in manifest["analyses"][:MOST_ANALYSES]:
         own = {key: value for key, value in analysis.items() if key != "name" and study.get(key) != value}
-        lines.append(f"analysis {_compact(name)}: {_compact(own)}")
+        lines.append(f"analysis {_compact(analysis['name'])}: {_compact(own)}")
     yield Verbatim("\n".join(lines))
     yield Aside(
         "Settings that are empty, or that an analysis shares with the study, are left out. "
         + f"Only the first {MOST_ANALYSES} analyses are shown. " * (len(record.analyses) > MOST_ANALYSES)
-        + "The run’s manifest has every setting and the key of every step."
+        + "The run's manifest has every setting and the key of every step."
     )
 
 
@@ -57,7 +57,7 @@ def _duration(manifest: Row) -> str:
 
 
 def _inputs(inputs: list[Row]) -> Table:
-    rows: list[list[str | Cell]] = []
+    rows: Rows = []
     for source in inputs:
         rows.append([source["source"]])
         rows.append(["Snapshot", Cell(source["key"], code=True)])
@@ -65,7 +65,7 @@ def _inputs(inputs: list[Row]) -> Table:
             [name, Cell(digest, code=True)] for name, digest in list(source["files"].items())[:MOST_FILES]
         ]
     many = any(len(source["files"]) > MOST_FILES for source in inputs)
-    note = f"Only a source’s first {MOST_FILES} files are shown; the manifest has all." * many
+    note = f"Only a source's first {MOST_FILES} files are shown; the manifest has all." * many
     return Table("The inputs and their hashes.", ["Input", "Hash"], rows, note, words=2)
 
 

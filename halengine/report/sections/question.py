@@ -1,4 +1,4 @@
-"""The estimand, the design and the plan. What only the investigator knows is printed, or marked as not stated."""
+"""The estimand, the design and the plan. What only the investigator knows may be "not stated"."""
 
 from collections.abc import Iterator
 
@@ -12,13 +12,11 @@ MOST_COVARIATES = 80
 
 def question(record: Record) -> Iterator[Block]:
     protocol, name = record.study["protocol"], record.primary[0]
-    first = record.first("estimates", analysis=name)
-    population = first["population"] if first else "the study population"
     yield Heading("Estimand")
     yield Facts(
         [
             ("Treatments", _stated(protocol["treatments"], _treatments(record))),
-            ("Population", _stated(protocol["population"], population)),
+            ("Population", _stated(protocol["population"], record.population)),
             ("Variable", _stated(protocol["variable"], _variable(record.outcome(name)))),
             ("Intercurrent events", protocol["intercurrent_events"]),
             ("Summary measure", words.measure(record, name)),
@@ -32,7 +30,7 @@ def question(record: Record) -> Iterator[Block]:
             ("Assignment", _assignment(record)),
             ("Time zero", protocol["time_zero"]),
             ("Follow-up", protocol["follow_up"]),
-            ("Covariates", words.listing(record.study["covariates"], MOST_COVARIATES) or "None"),
+            ("Covariates", words.listing(record.covariates, MOST_COVARIATES) or "None"),
             ("Plan fixed before outcomes were seen", _prespecified(record)),
         ]
     )

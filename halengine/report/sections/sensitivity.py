@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from halengine.report import words
-from halengine.report.blocks import Block, Bullets, Cell, Heading, Paragraph, Table, capped, prose
+from halengine.report.blocks import Block, Bullets, Cell, Heading, Paragraph, Rows, Table, capped, prose
 from halengine.report.numbers import number, percent, plain, with_limits
 from halengine.report.record import Record, Row
 
@@ -19,7 +19,8 @@ def sensitivity(record: Record) -> Iterator[Block]:
         yield Heading("Unmeasured bias")
         if record.randomised:
             yield Paragraph(
-                "Randomisation rules out confounding in the trial. These figures bear on other biases, such as dropout."
+                "Randomisation rules out confounding in the trial. These figures bear on other biases, "
+                "such as dropout."
             )
         yield _unmeasured(record, rows)
     if gaps := [row for row in rows if row.get("gap_lower") is not None]:
@@ -45,7 +46,7 @@ def _subject(record: Record, row: Row) -> Cell:
 
 def _unmeasured(record: Record, found: list[Row]) -> Table:
     shown, note = capped(found, MOST_ROWS, "rows", "sensitivity")
-    rows = [
+    rows: Rows = [
         [
             _subject(record, row),
             Cell(number(row["e_value"]), "approximate" * row["e_value_approximate"]),
@@ -69,16 +70,17 @@ def _unmeasured(record: Record, found: list[Row]) -> Table:
         Cell("Tipping point", "in adjustments"),
     ]
     explained = (
-        "The E-value is the least risk ratio, with both treatment and outcome, by which an unmeasured confounder "
-        "could explain the result away. The tipping point is the bias at which the interval reaches the null; "
-        "it is 0 if it already does. One adjustment is the distance between the crude and adjusted estimates."
+        "The E-value is the least risk ratio, with both treatment and outcome, by which an unmeasured "
+        "confounder could explain the result away. The tipping point is the bias at which the interval "
+        "reaches the null; it is 0 if it already does. One adjustment is the distance between the crude "
+        "and adjusted estimates."
     )
     return Table("The bias that would overturn each result.", header, rows, prose(explained, note))
 
 
 def _gaps(record: Record, gaps: list[Row]) -> Table:
     shown, note = capped(gaps, MOST_ROWS, "rows", "sensitivity")
-    rows = []
+    rows: Rows = []
     for row in shown:
         analysis = record.analyses[row["analysis"]]
         declared = " to ".join(map(plain, analysis["causal_gap"]))
@@ -90,7 +92,7 @@ def _gaps(record: Record, gaps: list[Row]) -> Table:
 
 def _missing(record: Record, found: list[Row]) -> Table:
     shown, note = capped(found, MOST_ROWS, "rows", "missing_outcomes")
-    rows = [
+    rows: Rows = [
         [
             _subject(record, row),
             record.arm(row["arm"]),
@@ -100,8 +102,8 @@ def _missing(record: Record, found: list[Row]) -> Table:
         for row in shown
     ]
     explained = (
-        "The shift is how far one arm’s unobserved outcomes would have to lie from their predictions, on average "
-        "and in the outcome’s units, for the interval to reach the null."
+        "The shift is how far one arm's unobserved outcomes would have to lie from their predictions, on "
+        "average and in the outcome's units, for the interval to reach the null."
     )
     header = ["Analysis", "Arm", "Expected to be missing", "Shift that tips the result"]
     return Table("If outcomes are not missing at random.", header, rows, prose(explained, note), words=2)
@@ -109,11 +111,11 @@ def _missing(record: Record, found: list[Row]) -> Table:
 
 def _truncation(record: Record, found: list[Row]) -> Table:
     shown, note = capped(found, MOST_ROWS, "rows", "truncation")
-    rows = [
+    rows: Rows = [
         [
             Cell(row["analysis"], words.contrast(record, row)),
             number(row["bound"], 2) + " (used)" * row["used"],
-            words.estimate(record, row),
+            words.estimate(record, row, shown[0]),
         ]
         for row in shown
     ]

@@ -4,9 +4,10 @@ from halengine.hal.basis import Basis, Block
 from halengine.hal.design import check_size, score_blocks
 from halengine.hal.factors import LINEAR
 from halengine.hal.losses import LOSSES
-from halengine.hal.path import Curve, Path
+from halengine.hal.path import Path
 from halengine.hal.solution import Solution
 from halengine.hal.terms import Terms
+from halengine.hal.walk import Curve
 
 __all__ = [
     "LINEAR",

@@ -12,8 +12,12 @@ import numpy as np
 from halengine.arrays import Floats, Ints
 from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, total, zeros
 
+PADDING = 8
+
 _DAMPING = 1e-11
 """Added to the Hessian's diagonal, relatively. It shortens steps along collinear directions, and no more."""
+_STRICTER = 0.1
+"""Models are solved to this share of the slack."""
 _TIE = 1 + 1e-9
 
 
@@ -27,53 +31,72 @@ class Models(NamedTuple):
     coefficients: Floats
 
 
+class Penalty(NamedTuple):
+    """By lane and working variable."""
+
+    upper: Floats
+    """The rate on a positive coefficient; infinite if there may be none."""
+    lower: Floats
+    """The same for a negative one."""
+    slack: Floats
+    """The violation of the optimality condition that is let pass."""
+
+
+@kernel
+def find_violations(
+    beta: Floats, variables: Ints, gradient: Floats, penalty: Penalty, slopes: Floats, worst: Floats
+) -> None:
+    """Gather the working variables' `slopes` from a whole gradient, and each lane's `worst` violation in slacks."""
+    for lane in range(len(worst)):
+        most, upper, lower = 0.0, penalty.upper[lane], penalty.lower[lane]
+        for j in range(len(variables)):
+            slope = slopes[lane, j] = gradient[variables[j], lane]
+            highest = -lower[j] if beta[lane, j] < 0 else upper[j]
+            lowest = upper[j] if beta[lane, j] > 0 else -lower[j]
+            most = max(most, max(slope - highest, lowest - slope) / penalty.slack[lane, j])
+        worst[lane] = most
+
+
+@kernel
+def judge_step(
+    models: Models, start: Floats, before: Floats, after: Floats, penalty: Penalty, work: Floats, out: Floats
+) -> None:
+    """By lane: the rise in penalty, and the next Newton step's length as a share of the one just taken."""
+    for lane in range(len(start)):
+        beta, upper, k = models.coefficients[lane], penalty.upper[lane], models.n_active[lane]
+        rise = taken = 0.0
+        for j in range(before.shape[1]):
+            if beta[j] != start[lane, j]:
+                rise += upper[j] * (abs(beta[j]) - abs(start[lane, j]))
+                taken += (beta[j] - start[lane, j]) * (before[lane, j] - after[lane, j])
+        for a in range(k):
+            j = models.active[lane, a]
+            work[a] = after[lane, j] - (-upper[j] if beta[j] < 0 else upper[j])
+        _solve_transposed(models.factors[lane], k, work)
+        out[0, lane], out[1, lane] = rise, np.sqrt(_dot(work, work, k) / taken) if taken > 0 else 0.0
+
+
 @kernel
 def minimise(
-    models: Models,
-    lanes: Ints,
-    gradient: Floats,
-    upper: Floats,
-    lower: Floats,
-    slack: Floats,
-    work: Floats,
-    shortlist: Ints,
+    models: Models, lanes: Ints, slopes: Floats, penalty: Penalty, work: Floats, shortlist: Ints
 ) -> None:
-    """Move the coefficients of `lanes` to the minimum of their models, whose gradients there are given.
+    """Move the coefficients of `lanes` to the minimum of their penalised models, whose `slopes` are given.
 
-    A variable's penalty is `upper` times its positive part plus `lower` times its negative part.
+    A lane whose factor is full stops short, no worse than it started.
     """
     for lane in lanes:
-        models.n_active[lane] = _minimise_lane(
-            models.hessians[lane],
-            models.factors[lane],
-            models.active[lane],
-            models.n_active[lane],
-            models.coefficients[lane],
-            gradient[lane],
-            upper[lane],
-            lower[lane],
-            slack[lane],
-            work,
-            shortlist,
-        )
+        models.n_active[lane] = _minimise_lane(models, lane, slopes[lane], penalty, work, shortlist)
 
 
 @subroutine
 def _minimise_lane(
-    H: Floats,
-    R: Floats,
-    active: Ints,
-    k: int,
-    beta: Floats,
-    gradient: Floats,
-    upper: Floats,
-    lower: Floats,
-    slack: Floats,
-    work: Floats,
-    shortlist: Ints,
+    models: Models, lane: int, gradient: Floats, penalty: Penalty, work: Floats, shortlist: Ints
 ) -> int:
+    H, R, beta = models.hessians[lane], models.factors[lane], models.coefficients[lane]
+    active, k, size = models.active[lane], models.n_active[lane], len(gradient)
+    upper, lower, slack = penalty.upper[lane], penalty.lower[lane], penalty.slack[lane]
     # `pull` is R^-T times the active variables' penalised gradient: zero at their joint minimum.
-    size, sign, moved, slope, pull, step = len(gradient), work[0], work[1], work[2], work[3], work[4]
+    sign, moved, slope, pull, step = work[0], work[1], work[2], work[3], work[4]
     for j in range(len(moved)):
         sign[j] = moved[j] = 0.0
     for a in range(k):
@@ -120,6 +143,8 @@ def _minimise_lane(
             listed, j = _keep_violators(shortlist, size, slope, sign, upper, lower, slack)
             if not listed:
                 break
+        if k + PADDING >= len(R):
+            break
         _append(H, R, active, k, j, step)
         sign[j] = -1.0 if slope[j] < 0 else 1.0
         pull[k] = (slope[j] - (-lower[j] if slope[j] < 0 else upper[j])) / R[k, k]
@@ -148,7 +173,7 @@ def _keep_violators(
     for s in range(listed):
         j = shortlist[s]
         excess = max(slope[j] - upper[j], -slope[j] - lower[j])
-        if sign[j] == 0 and excess > slack[j]:
+        if sign[j] == 0 and excess > _STRICTER * slack[j]:
             shortlist[kept] = j
             kept += 1
             if excess > most:

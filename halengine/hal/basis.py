@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ class Basis:
     def terms(self, indices: Ints | None = None) -> Terms:
         """Some of the terms, or all."""
         indices = np.arange(self.size) if indices is None else np.asarray(indices, int)
-        return Terms.of(self.factors, self.factors_of(indices))
+        return Terms.of(self.factors, self.products[indices])
 
     def steepest(self, gradient: Floats) -> Floats:
         """For each block, the largest gradient of a term in a direction that its coefficient may take."""
@@ -96,18 +97,18 @@ class Basis:
         rise, fall = (np.maximum.reduceat(sign * padded, self.starts[:-1]) for sign in (1, -1))
         return np.maximum(rise, fall * ~self.nonnegative_blocks) * filled
 
-    def factors_of(self, indices: Ints) -> Ints:
+    @cached_property
+    def products(self) -> Ints:
         """For each term, its rows of `factors`, padded with -1."""
-        blocks = self.block_of(indices)
-        axes, within = self.block_axes[blocks], indices - self.starts[blocks]
-        sizes = np.where(axes < 0, 1, self.axis_sizes[axes])
-        positions, rest = np.empty_like(axes), within
+        counts = np.diff(self.starts)
+        axes = np.repeat(self.block_axes, counts, axis=0)
+        sizes, positions = np.append(self.axis_sizes, 1)[axes], np.empty_like(axes)
+        rest = np.arange(self.size) - np.repeat(self.starts[:-1], counts)
         for a in reversed(range(self.degree)):
             rest, positions[:, a] = np.divmod(rest, sizes[:, a])
-        for b in self.points.keys() & set(blocks.tolist()) if self.points else ():
-            points, listed = self.points[b], blocks == b
-            positions[listed, : points.shape[1]] = points[within[listed]]
-        return np.where(axes < 0, -1, self.axis_starts[axes] + positions)
+        for b, points in self.points.items():
+            positions[self.starts[b] : self.starts[b + 1], : points.shape[1]] = points
+        return np.append(self.axis_starts, -1)[axes] + positions
 
 
 def _factors(axes: list[_Axis], sizes: Ints) -> Factors:

@@ -1,6 +1,6 @@
 """How kernels are compiled, and the SIMD vectors that they compute with.
 
-A vector holds a fixed number of float64 values and supports `+`, `-` and `*`, with another vector or with a
+A vector holds a multiple of four float64 values and supports `+`, `-` and `*`, with another vector or with a
 number. LLVM maps it to the registers of the machine at hand. Offsets count elements from the start of a
 C-contiguous array, and are not checked.
 
@@ -9,10 +9,12 @@ numba's cache watches only a kernel's own file: after an edit here, delete `__py
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core.cgutils import pack_array, unpack_tuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vector = Any
@@ -38,14 +40,16 @@ def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
-class _VectorType(types.Type):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"Vector{count}")
+_QUAD = ir.VectorType(ir.DoubleType(), 4)
+_INDEX = ir.IntType(32)
 
-    @property
-    def llvm(self) -> ir.VectorType:
-        return ir.VectorType(ir.DoubleType(), self.count)
+
+class _VectorType(types.Type):
+    """Held as separate fours: LLVM would break a vector of twelve into scalars at every turn of a loop."""
+
+    def __init__(self, quads: int) -> None:
+        self.quads, self.llvm = quads, ir.ArrayType(_QUAD, quads)
+        super().__init__(f"Vector{4 * quads}")
 
 
 @register_model(_VectorType)
@@ -54,27 +58,35 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: _VectorType) -> Any:
+def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, vector: _VectorType) -> list[Any]:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.llvm.as_pointer())
+    first = builder.bitcast(builder.gep(data, [arguments[1]]), _QUAD.as_pointer())
+    return [builder.gep(first, [_INDEX(quad)]) for quad in range(vector.quads)]
+
+
+def _quads(builder: Any, value: Any, count: int) -> list[Any]:
+    """A vector's fours, or a number repeated."""
+    if isinstance(value.type, ir.ArrayType):
+        return unpack_tuple(builder, value)
+    first = builder.insert_element(_QUAD(None), value, _INDEX(0))
+    return [builder.shuffle_vector(first, first, ir.VectorType(_INDEX, 4)(None))] * count
 
 
 @intrinsic
 def zeros(_: Any, width: Any) -> Any:
     """A vector of zeros."""
-    vector = _VectorType(width.count)
-    return vector(width), lambda *_: ir.Constant(vector.llvm, None)
+    vector = _VectorType(width.count // 4)
+    return vector(width), lambda *_: vector.llvm(None)
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """The vector that starts at an offset of an array."""
-    vector = _VectorType(width.count)
+    vector = _VectorType(width.count // 4)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(
-            _address(context, builder, signature, arguments, vector), typ=vector.llvm, align=8
-        )
+        addresses = _addresses(context, builder, signature, arguments, vector)
+        return pack_array(builder, [builder.load(address, typ=_QUAD, align=8) for address in addresses])
 
     return vector(array, types.intp, width), generate
 
@@ -84,7 +96,9 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector at an offset of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), align=8)
+        addresses = _addresses(context, builder, signature, arguments, vector)
+        for quad, address in zip(unpack_tuple(builder, arguments[2]), addresses, strict=True):
+            builder.store(quad, address, align=8)
 
     return types.void(array, types.intp, vector), generate
 
@@ -94,9 +108,10 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Add a vector to the one at an offset of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, vector)
-        held = builder.load(address, typ=vector.llvm, align=8)
-        builder.store(builder.fadd(held, arguments[2], flags=["contract"]), address, align=8)
+        addresses = _addresses(context, builder, signature, arguments, vector)
+        for quad, address in zip(unpack_tuple(builder, arguments[2]), addresses, strict=True):
+            held = builder.load(address, typ=_QUAD, align=8)
+            builder.store(builder.fadd(held, quad, flags=["contract"]), address, align=8)
 
     return types.void(array, types.intp, vector), generate
 
@@ -106,19 +121,11 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of a vector's values."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts = [builder.extract_element(arguments[0], ir.IntType(32)(i)) for i in range(vector.count)]
-        while len(parts) > 1:
-            parts = [*parts[2:], builder.fadd(*parts[:2])]
-        return parts[0]
+        quad = reduce(builder.fadd, unpack_tuple(builder, arguments[0]))
+        a, b, c, d = (builder.extract_element(quad, _INDEX(i)) for i in range(4))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(vector), generate
-
-
-def _broadcast(builder: Any, number: Any, vector: _VectorType) -> Any:
-    first = builder.insert_element(ir.Constant(vector.llvm, None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(
-        first, first, ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
-    )
 
 
 def _define(operations: tuple[Any, ...], instruction: str) -> None:
@@ -126,12 +133,9 @@ def _define(operations: tuple[Any, ...], instruction: str) -> None:
         return next((side for side in (left, right) if isinstance(side, _VectorType)), None)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = signature.return_type
-        sides = [
-            value if kind == vector else _broadcast(builder, value, vector)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-        return getattr(builder, instruction)(*sides, flags=["contract"])
+        sides = (_quads(builder, value, signature.return_type.quads) for value in arguments)
+        apply = getattr(builder, instruction)
+        return pack_array(builder, [apply(*pair, flags=["contract"]) for pair in zip(*sides, strict=True)])
 
     for operation in operations:
         type_callable(operation)(lambda _: result_type)

@@ -5,16 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
+from halengine.hal.active_set import Penalty, find_violations, judge_step
 from halengine.hal.compiler import kernel
 from halengine.hal.objective import Evaluation, Objective
 from halengine.hal.working_set import WorkingSet
 
 _MOST_STEPS = 200
 _MOST_CUTS = 15
-_INNER = 0.1
-_SLOW = 0.4
-"""A step that leaves more than this share of the violation calls for new Hessians."""
-_MARGIN = 0.97
+import os
+
+_STALE = float(os.environ.get("STALE", 0.3))
+"""A step that leaves more than this share of the way calls for new Hessians."""
+_ROUGH = float(os.environ.get("ROUGH", 0.7))
+"""If they were new, this share calls for a lane's own."""
+_ADMIT = float(os.environ.get("ADMIT", 1.0))
+_KEEP = float(os.environ.get("KEEP", 1.0))
+_FRAC = 0.1
+_AHEAD = 1
+_PEAK = 100
+_LIMIT = int(os.environ.get("LIMIT", 16))
 
 
 class Point(NamedTuple):
@@ -24,12 +33,13 @@ class Point(NamedTuple):
     coefficients: Floats
 
 
-class _Penalties(NamedTuple):
-    """By lane and working variable: the penalties on positive and negative coefficients, and the slack."""
+class _Violations(NamedTuple):
+    """How far the working set is from the optimum for a penalty."""
 
-    upper: Floats
-    lower: Floats
-    slack: Floats
+    penalty: Penalty
+    slopes: Floats
+    worst: Floats
+    """By lane, in slacks."""
 
 
 class Descent:
@@ -44,12 +54,10 @@ class Descent:
         self._basis = basis = objective.rows.design.basis
         self._open = (prices < np.inf).any(axis=0)
         # The free columns count as one more block, the last.
-        self._block = np.repeat(np.arange(-1, len(basis.blocks)), [objective.n_free, *np.diff(basis.starts)])
         cheapest = prices.min(initial=np.inf) if self._open.any() else 1.0
         self._prices = np.column_stack([prices, np.full(len(prices), cheapest)])
         self._nonnegative = np.append(basis.nonnegative_blocks, False)
         self._discounts = np.ascontiguousarray(1 / prices.T)
-        self._steps_since_restart = 0
         self._trail: list[tuple[float, Floats]] = []
         """The last penalties solved in succession, with their gradients."""
 
@@ -62,7 +70,7 @@ class Descent:
     def move_to(self, point: Point) -> None:
         """Jump to other coefficients."""
         self._working.move_to(*point)
-        self._steps_since_restart, self._trail = 0, []
+        self._trail = []
 
     def steepest_gradients(self) -> Floats:
         """For each block, the gradient in the full-sample lane of the term that would enter first."""
@@ -74,11 +82,16 @@ class Descent:
         """Descend to the optimum over the whole basis; say whether it was reached."""
         if not self._trail:
             self.state = self._evaluate(self._open)
-        self._admit(self._look_ahead(alpha), alpha, slack)
+        ahead = self._scores(self._look_ahead(alpha))
+        self._drop(ahead, alpha)
+        self._admit(ahead, alpha, slack)
+        violations, converged = self._violations(self._penalty(alpha, slack)), False
         for _ in range(_MOST_STEPS):
-            stepped = self._step(self._penalties(alpha, slack), self._open)
-            admitted = self._admit(self.state.gradient, alpha, slack)
-            if converged := not (stepped or admitted):
+            if violations.worst.max() > 1:
+                violations = self._step(violations, self._open)
+            if self._admit(self._scores(self.state.gradient), alpha, slack):
+                violations = self._violations(self._penalty(alpha, slack))
+            elif converged := bool(violations.worst.max() <= 1):
                 break
         self._trail = [*self._trail[-1:], (alpha, self.state.gradient)]
         return converged
@@ -89,102 +102,106 @@ class Descent:
         allowed[:, support.variables] = support.coefficients != 0
         allowed[:, : self.objective.n_free] = True
         scanned = np.zeros(len(self._open) + 1, bool)
-        scanned[self._block[support.variables]] = True
+        scanned[self.objective.block_of[support.variables]] = True
         self.state, self._trail = self._evaluate(scanned[:-1]), []
+        penalty = self._penalty(0.0, slack)
+        barred = ~allowed[:, self._working.variables]
+        penalty.upper[barred] = penalty.lower[barred] = np.inf
+        violations = self._violations(penalty)
         for _ in range(_MOST_STEPS):
-            penalties = self._penalties(0.0, slack)
-            barred = ~allowed[:, self._working.variables]
-            penalties.upper[barred] = penalties.lower[barred] = np.inf
-            if not self._step(penalties, scanned[:-1]):
+            if violations.worst.max() <= 1:
                 return True
+            violations = self._step(violations, scanned[:-1])
         return False
 
     def _evaluate(self, scanned: Bools) -> Evaluation:
-        return self.objective.evaluate(self._working.variables, self._working.coefficients, scanned)
+        return self.objective.evaluate(self._working.variables, self._working.models.coefficients, scanned)
 
     def _look_ahead(self, alpha: float) -> Floats:
         """The gradient expected at `alpha`: along the path it is close to linear in the penalty."""
         if len(self._trail) == 2:
             (behind, earlier), (here, gradient) = self._trail
             if behind > here > alpha:
-                return gradient + min((here - alpha) / (behind - here), 1.5) * (gradient - earlier)
+                return gradient + _AHEAD * min((here - alpha) / (behind - here), 1.5) * (gradient - earlier)
         return self.state.gradient
 
-    def _admit(self, gradient: Floats, alpha: float, slack: float) -> bool:
-        """If a variable outside the working set should enter, admit those that most want to."""
-        scores, variables = np.zeros(len(gradient)), self._working.variables
-        first = self.objective.n_free
+    def _scores(self, gradient: Floats) -> Floats:
+        scores, first = np.empty(len(gradient)), self.objective.n_free
+        scores[:first] = np.inf
         _score(gradient[first:], self._basis.starts, self._discounts, self._nonnegative, scores[first:])
+        return scores
+
+    def _drop(self, scores: Floats, alpha: float) -> None:
+        """Forget the variables that are far from entering, if they are many."""
+        working = self._working
+        if len(working.variables) > 64:
+            wanted = (scores[working.variables] > _KEEP * alpha) | working.coefficients.any(axis=0)
+            if np.count_nonzero(wanted) < 0.85 * len(wanted):
+                working.keep(wanted)
+
+    def _admit(self, scores: Floats, alpha: float, slack: float) -> bool:
+        """If a variable outside the working set should enter, admit those that most want to."""
+        variables = self._working.variables
         scores[variables] = 0.0
         if scores.max() <= alpha + max(slack, self._finest / self._prices[0, -1]):
             return False
-        wanted, limit = np.flatnonzero(scores > _MARGIN * alpha), 24 + len(variables) // 4
+        wanted, limit = (scores > _ADMIT * alpha).nonzero()[0], _LIMIT + int(len(variables) * _FRAC)
         if len(wanted) > limit:
             # Neighbouring knots rise and fall together, so the peaks go first.
             score = scores[wanted]
             peak = (score > scores[wanted - 1]) & (score >= scores[(wanted + 1) % len(scores)])
-            rank = np.argsort(-(score - alpha) * np.where(peak, 10, 1), kind="stable")
+            rank = np.argsort(-(score - _ADMIT * alpha) * np.where(peak, _PEAK, 1), kind="stable")
             wanted = np.sort(wanted[rank[:limit]])
         self._working.admit(wanted)
         return True
 
-    def _penalties(self, alpha: float, slack: float) -> _Penalties:
-        blocks = self._block[self._working.variables]
-        prices = self._prices.take(blocks, axis=1)
-        upper = alpha * prices if alpha else np.zeros(prices.shape)
-        upper[:, : self.objective.n_free] = 0.0
-        lower = np.where(self._nonnegative[blocks], np.inf, upper)
-        return _Penalties(upper, lower, np.clip(slack * prices, self._finest, 1e300))
+    def _penalty(self, alpha: float, slack: float) -> Penalty:
+        variables = self._working.variables
+        penalty = Penalty(*np.empty((3, self.objective.n_lanes, len(variables))))
+        blocks = self.objective.block_of[variables]
+        _price(blocks, self._prices, self._nonnegative, alpha, slack, self._finest, penalty)
+        return penalty
 
-    def _step(self, penalties: _Penalties, scanned: Bools) -> bool:
-        """Take a Newton step on the working set, unless it is at its optimum already; say whether it did."""
-        working = self._working
-        gradient, before = self._violations(penalties)
-        if before.max() <= 1:
-            return False
-        start, previous = working.coefficients.copy(), self.state
-        upper, lower, slack = penalties
-        working.minimise(np.flatnonzero(before > _INNER), gradient, upper, lower, _INNER * slack)
-        self.state = self._evaluate(scanned)
-        if not working.exact:
-            self._steps_since_restart += 1
-            shortened = self._backtrack(start, previous, upper, scanned)
-            if shortened or self._violations(penalties)[1].max() > max(1, _SLOW * before.max()):
-                self._restart(upper, shortened)
-        return True
-
-    def _violations(self, penalties: _Penalties) -> tuple[Floats, Floats]:
-        """The gradient by lane and working variable, and each lane's worst violation, in slacks."""
-        working, gradient = self._working, np.empty(penalties.upper.shape)
-        worst = np.zeros(len(gradient))
-        _violate(
-            self.state.gradient, working.variables, working.models.coefficients, *penalties, gradient, worst
+    def _violations(self, penalty: Penalty) -> _Violations:
+        working, slopes, worst = self._working, np.empty(penalty.upper.shape), np.empty(len(penalty.upper))
+        find_violations(
+            working.models.coefficients, working.variables, self.state.gradient, penalty, slopes, worst
         )
-        return gradient, worst
+        return _Violations(penalty, slopes, worst)
 
-    def _backtrack(self, start: Floats, previous: Evaluation, upper: Floats, scanned: Bools) -> bool:
-        """Shorten the step of each lane whose objective rose, until it has not; say whether any did."""
-        coefficients, rates = self._working.coefficients, np.where(upper < np.inf, upper, 0.0)
-        ceiling = previous.loss + (rates * abs(start)).sum(axis=1)
-        ceiling += 1e-11 * (abs(ceiling) + (not self.objective.rows.loss.quadratic))
-        for cuts in range(_MOST_CUTS + 1):
-            rose = ~(self.state.loss + (rates * abs(coefficients)).sum(axis=1) <= ceiling)
+    def _step(self, before: _Violations, scanned: Bools) -> _Violations:
+        """Take a Newton step on the working set, and renew the Hessians if they led it astray."""
+        working, penalty = self._working, before.penalty
+        start, loss = working.coefficients.copy(), self.state.loss
+        working.minimise((before.worst > 0.1).nonzero()[0], before.slopes, penalty)
+        self.state = self._evaluate(scanned)
+        after, quadratic = self._violations(penalty), self.objective.rows.loss.quadratic
+        if quadratic and not working.sampled:
+            return after
+
+        verdict, work = np.empty((2, len(loss))), np.zeros(start.shape[1] + 16)
+        judge_step(working.models, start, before.slopes, after.slopes, penalty, work, verdict)
+        ceiling = loss + 1e-11 * (abs(loss) + (not quadratic))
+        rose, left = ~(self.state.loss + verdict[0] <= ceiling), verdict[1] * (after.worst > 1)
+        if rose.any():
+            self._backtrack(start, ceiling, penalty, scanned)
+            after, left[rose] = self._violations(penalty), 1.0
+        if left.max() > _STALE:
+            if quadratic or (working.age <= 1 and left.max() > (_STALE if working.sampled else _ROUGH)):
+                working.sharpen(left > _ROUGH)
+            working.restart(working.variables, working.coefficients.copy())
+        return after
+
+    def _backtrack(self, start: Floats, ceiling: Floats, penalty: Penalty, scanned: Bools) -> None:
+        """Shorten the step of each lane whose objective rose, until it has not."""
+        coefficients, rates = self._working.coefficients, np.where(penalty.upper < np.inf, penalty.upper, 0.0)
+        for cuts in range(1, _MOST_CUTS + 1):
+            rose = ~(self.state.loss + (rates * (abs(coefficients) - abs(start))).sum(axis=1) <= ceiling)
             if not rose.any():
-                break
-            share = 0.5 ** (1 + cuts) * (cuts < _MOST_CUTS)
+                return
+            share = 0.5**cuts * (cuts < _MOST_CUTS)
             coefficients[rose] = start[rose] + share * (coefficients[rose] - start[rose])
             self.state = self._evaluate(scanned)
-        return cuts > 0
-
-    def _restart(self, upper: Floats, overshot: bool) -> None:
-        """Take new Hessians, better ones if the last were new too, and drop the variables far from use."""
-        working = self._working
-        if self._steps_since_restart <= 1 or self.objective.rows.loss.quadratic:
-            working.sharpen()
-        gradient = self.state.gradient[working.variables, : len(upper)].T
-        keep = ((working.coefficients != 0) | (abs(gradient) >= 0.9 * upper)).any(axis=0)
-        working.restart(working.variables[keep], working.coefficients[:, keep])
-        self._steps_since_restart = 0
 
 
 @kernel
@@ -201,21 +218,12 @@ def _score(gradient: Floats, starts: Ints, discounts: Floats, nonnegative: Bools
 
 
 @kernel
-def _violate(
-    gradient: Floats,
-    variables: Ints,
-    beta: Floats,
-    upper: Floats,
-    lower: Floats,
-    slack: Floats,
-    slopes: Floats,
-    worst: Floats,
+def _price(
+    blocks: Ints, prices: Floats, nonnegative: Bools, alpha: float, slack: float, finest: float, out: Penalty
 ) -> None:
-    for lane in range(len(worst)):
-        most = 0.0
-        for j in range(len(variables)):
-            slope = slopes[lane, j] = gradient[variables[j], lane]
-            highest = -lower[lane, j] if beta[lane, j] < 0 else upper[lane, j]
-            lowest = upper[lane, j] if beta[lane, j] > 0 else -lower[lane, j]
-            most = max(most, max(slope - highest, lowest - slope) / slack[lane, j])
-        worst[lane] = most
+    for lane in range(len(prices)):
+        for j in range(len(blocks)):
+            price = prices[lane, blocks[j]]
+            rate = 0.0 if blocks[j] < 0 or alpha == 0 else alpha * price
+            out.upper[lane, j], out.lower[lane, j] = rate, np.inf if nonnegative[blocks[j]] else rate
+            out.slack[lane, j] = min(max(slack * price, finest), 1e300)

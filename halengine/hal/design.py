@@ -11,6 +11,7 @@ from halengine.hal.basis import Basis
 from halengine.hal.factors import POWERS
 from halengine.hal.grid import Cells, Grid, Scratch
 from halengine.hal.memory import aligned, check_budget
+from halengine.hal.threads import in_parallel
 
 _CHUNK_ROWS = 2048
 _MOST_CHUNK_ROWS = 2**16
@@ -34,9 +35,12 @@ class Chunk:
 class Design:
     """Multiplies by the design matrix and by its transpose, a chunk of rows and a vector of lanes at a time."""
 
-    def __init__(self, basis: Basis, X: Floats, n_folds: int = 0) -> None:
-        if X.ndim != 2 or X.shape[1] <= basis.axis_columns.max(initial=-1):
-            raise InputError("X must be a matrix with the columns that the basis was made for.")
+    def __init__(self, basis: Basis, X: Floats, n_folds: int = 0, n_jobs: int = 1) -> None:
+        X = np.ascontiguousarray(X, float)
+        if X.ndim != 2 or not len(X) or X.shape[1] <= basis.axis_columns.max(initial=-1):
+            raise InputError(
+                "X must be a matrix with at least one row, and the columns that the basis was made for."
+            )
         if X.size and not 0 <= X.min() <= X.max() <= 1:
             raise InputError("X must be scaled to [0, 1], with no missing values.")
         check_size(len(X), basis.size, n_folds, len(basis.blocks))
@@ -52,8 +56,9 @@ class Design:
         # Every chunk pays for the suffix sums, so many knots call for long chunks.
         wanted = 8 * self._grid.table_sizes.sum() // max(len(basis.blocks), 1)
         count = -(-len(X) // min(max(_CHUNK_ROWS, wanted), _MOST_CHUNK_ROWS))
+        count += count % 2 * (count > 1)  # so that two threads finish together
         self.chunk_rows = int(-(-len(X) // count))
-        self.chunks = [self._sort(start) for start in range(0, len(X), self.chunk_rows)]
+        self.chunks = in_parallel(self._sort, -(-len(X) // self.chunk_rows), n_jobs)
 
     def scratch(self, lanes: int) -> Scratch:
         """Working memory for one thread."""
@@ -86,8 +91,8 @@ class Design:
     def _listed_terms(self, blocks: Bools) -> Ints:
         return np.flatnonzero(np.repeat(blocks & self._listed, np.diff(self.basis.starts)))
 
-    def _sort(self, start: int) -> Chunk:
-        rows = slice(start, min(start + self.chunk_rows, len(self.X)))
+    def _sort(self, chunk: int) -> Chunk:
+        rows = slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, len(self.X)))
         X = np.ascontiguousarray(self.X[rows].T)
         n, sizes = X.shape[1], self._grid.table_sizes
         runs = np.minimum(sizes, n).sum()
@@ -105,7 +110,7 @@ class Design:
 
 def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
     """For each block, the largest penalty at which one of its terms would enter a fit with these residuals."""
-    design = Design(basis, np.ascontiguousarray(X, float))
+    design = Design(basis, X)
     lanes, gradient, scratch = aligned(len(X), 4), aligned(basis.size, 4), design.scratch(4)
     lanes[:, 0] = residuals
     for chunk in design.chunks:

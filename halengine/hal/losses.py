@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from halengine.arrays import Floats, Ints
-from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine
+from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, zeros
 
 _SQUARED, _LOGISTIC, _POISSON = range(3)
 _LARGEST_EXPONENT = 300.0
+ROWS_AT_A_TIME = 64
 
 
 @dataclass(frozen=True)
@@ -86,32 +87,43 @@ def take_residuals(
 
     Adds each lane's weighted loss on its training rows to `sums[0]`, and on its held-out rows to `sums[1]`.
     """
-    n, lanes = eta.shape
-    for i in range(n):
+    lanes = eta.shape[1]
+    for start in range(0, len(eta), ROWS_AT_A_TIME):
+        rows, first = min(ROWS_AT_A_TIME, len(eta) - start), start * lanes
+        for j in range(0, rows * lanes, 4):
+            store(means, j, load(eta, first + j, QUAD))
+        _apply_link(code, rows * lanes, means, losses)
+        for i in range(rows):
+            outcome, weight, held = y[start + i], weights[start + i], held_out_in[start + i]
+            for j in range(i * lanes, (i + 1) * lanes, 4):
+                residual = outcome - load(means, j, QUAD)
+                if code == _SQUARED:
+                    loss = 0.5 * residual * residual
+                else:
+                    loss = load(losses, j, QUAD) - outcome * load(eta, first + j, QUAD)
+                store(losses, j, weight * loss)
+                store(eta, first + j, weight * residual)
+            if 0 <= held < lanes:
+                sums[1, held] += losses[i * lanes + held]
+                eta[start + i, held] = losses[i * lanes + held] = 0.0
         for lane in range(0, lanes, 4):
-            store(means, i * lanes + lane, load(eta, i * lanes + lane, QUAD))
+            loss = zeros(QUAD)
+            for i in range(rows):
+                loss += load(losses, i * lanes + lane, QUAD)
+            add_to(sums, lane, loss)
+
+
+@subroutine
+def _apply_link(code: int, count: int, values: Floats, cumulants: Floats) -> None:
+    """Replace linear predictors by means, and give the part of each loss that does not hold the outcome."""
     if code == _LOGISTIC:
-        for j in range(n * lanes):
-            odds = _exp(-abs(means[j]))
-            losses[j] = max(means[j], 0.0) + _log1p(odds)
-            means[j] = (1.0 if means[j] > 0 else odds) / (1 + odds)
+        # Short loops, so that the processor can overlap the series of successive values.
+        for j in range(count):
+            cumulants[j] = _exp(-abs(values[j]))
+        for j in range(count):
+            eta, odds = values[j], cumulants[j]
+            cumulants[j] = max(eta, 0.0) + _log1p(odds)
+            values[j] = (1.0 if eta > 0 else odds) / (1 + odds)
     elif code == _POISSON:
-        for j in range(n * lanes):
-            means[j] = losses[j] = _exp(means[j])
-    for i in range(n):
-        outcome, weight, held = y[i], weights[i], held_out_in[i]
-        for lane in range(0, lanes, 4):
-            j = i * lanes + lane
-            residual = outcome - load(means, j, QUAD)
-            if code == _SQUARED:
-                loss = 0.5 * residual * residual
-            else:
-                loss = load(losses, j, QUAD) - outcome * load(eta, j, QUAD)
-            store(losses, j, weight * loss)
-            store(eta, j, weight * residual)
-        if 0 <= held < lanes:
-            sums[1, held] += losses[i * lanes + held]
-            eta[i, held] = losses[i * lanes + held] = 0.0
-    for i in range(n):
-        for lane in range(0, lanes, 4):
-            add_to(sums, lane, load(losses, i * lanes + lane, QUAD))
+        for j in range(count):
+            values[j] = cumulants[j] = _exp(values[j])

@@ -1,5 +1,6 @@
 """Allocation for the kernels, and the limit on it."""
 
+from ctypes import addressof, c_char
 from math import prod
 
 import numpy as np
@@ -17,7 +18,7 @@ def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = prod(shape)
     room = np.zeros(size + _CACHE_LINE)
-    start = -room.__array_interface__["data"][0] // 8 % _CACHE_LINE
+    start = -addressof(c_char.from_buffer(room)) // 8 % _CACHE_LINE
     return room[start : start + size].reshape(shape)
 
 
@@ -26,5 +27,5 @@ def check_budget(size: float, what: str) -> None:
     if size > BUDGET:
         raise InputError(
             f"{what} would need about {size / 2**30:,.1f} GB, and the limit is {BUDGET / 2**30:.0f} GB. "
-            "Lower max_degree or n_knots, use knots='quantile', or let fewer covariates interact."
+            "Lower max_degree or knots, use knot_rule='quantile', or let fewer covariates interact."
         )

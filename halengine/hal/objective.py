@@ -1,45 +1,23 @@
-"""The training rows, and one pass over them: every lane's loss and gradient."""
+"""One pass over the rows: every lane's loss and gradient."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.errors import InputError
 from halengine.hal.compiler import QUAD, add_to, kernel, load, store, zeros
-from halengine.hal.design import Chunk, Design
-from halengine.hal.losses import Loss, take_residuals
+from halengine.hal.design import Chunk
+from halengine.hal.losses import ROWS_AT_A_TIME, take_residuals
 from halengine.hal.memory import aligned
-
-T = TypeVar("T")
+from halengine.hal.rows import Rows
+from halengine.hal.threads import in_parallel
 
 _WIDEST = 12
 """Lanes in one vector: four sums of this width fill the registers of AVX2."""
-_MOST_PARTS = 4
-
-
-def in_parallel(function: Callable[[int], T], count: int, n_jobs: int) -> list[T]:
-    """`function` of 0 to `count - 1`. Work is never divided by `n_jobs`, so no result depends on it."""
-    if min(count, n_jobs) <= 1:
-        return [function(task) for task in range(count)]
-    with ThreadPoolExecutor(min(count, n_jobs)) as pool:
-        return list(pool.map(function, range(count)))
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A checked regression. The *free* columns are the intercept and the standardised unpenalised columns."""
-
-    design: Design
-    free: Floats
-    y: Floats
-    weights: Floats
-    offset: Floats
-    loss: Loss
-    n_jobs: int
+_MOST_PARTS = 8
+_PART_BYTES = 2**27
 
 
 class Evaluation(NamedTuple):
@@ -55,8 +33,8 @@ class Evaluation(NamedTuple):
 class Objective:
     """Each lane's weighted mean loss. Lane v leaves out the rows of fold v; the last lane leaves out none."""
 
-    def __init__(self, rows: Rows, folds: Ints, n_folds: int) -> None:
-        self.rows, self.folds, self.n_lanes = rows, folds, n_folds + 1
+    def __init__(self, rows: Rows, folds: Ints, n_folds: int, n_jobs: int) -> None:
+        self.rows, self.folds, self.n_lanes, self.n_jobs = rows, folds, n_folds + 1, n_jobs
         self.n_free = rows.free.shape[1]
         self.size = self.n_free + rows.design.basis.size
         self.fold_weights = np.bincount(folds, rows.weights, self.n_lanes) * (
@@ -71,57 +49,59 @@ class Objective:
         self._scale[: self.n_lanes] = 1 / self.lane_weights
         held_out_in = np.where(folds < n_folds, folds, -1)
         self._held_out_in = [held_out_in - strip * self._width for strip in range(strips)]
-        chunks = rows.design.chunks
-        parts = min(_MOST_PARTS, len(chunks))
-        self._parts = [_Part(rows, chunks[part::parts], self._width) for part in range(parts)]
         self._coefficients = aligned(self.size, self._width)
+        self._parts = min(
+            _MOST_PARTS, len(rows.design.chunks), max(2, _PART_BYTES // self._coefficients.nbytes)
+        )
+        self._idle: list[_Worker] = []
+        sizes = np.diff(rows.design.basis.starts)
+        self.block_of = np.repeat(np.arange(-1, len(sizes)), [self.n_free, *sizes])
+        """Each variable's block; -1 for a free column."""
 
     def evaluate(self, variables: Ints, coefficients: Floats, scanned: Bools) -> Evaluation:
-        """Pass over the rows, given `coefficients` by lane and variable.
+        """Pass over the rows, given `coefficients` by lane and place in `variables`.
 
         The gradient is left at zero outside the `scanned` blocks.
         """
-        basis, width = self.rows.design.basis, self._width
-        terms = variables[self.n_free :][coefficients[:, self.n_free :].any(axis=0)] - self.n_free
-        used = np.zeros(len(basis.blocks), bool)
-        used[basis.block_of(terms)] = True
         strips = []
         for strip, held_out_in in enumerate(self._held_out_in):
-            lanes = coefficients[strip * width : (strip + 1) * width]
-            self._coefficients[variables, : len(lanes)] = lanes.T
-            strips.append(self._evaluate_strip(held_out_in, used, scanned))
-            self._coefficients[variables] = 0.0
+            used = np.zeros(len(scanned) + 1, bool)
+            _lay_out(variables, coefficients[strip * self._width :], self.block_of, self._coefficients, used)
+            strips.append(self._evaluate_strip(held_out_in, used[:-1], scanned))
         sums, gradient = strips[0] if len(strips) == 1 else map(np.hstack, zip(*strips, strict=True))
-        gradient *= self._scale
+        _scale_lanes(gradient, self._scale)
         return Evaluation(sums[0, : self.n_lanes] / self.lane_weights, sums[1, : self.n_lanes], gradient)
 
     def _evaluate_strip(self, held_out_in: Ints, used: Bools, scanned: Bools) -> tuple[Floats, Floats]:
-        (sums, gradient), *others = in_parallel(
-            lambda part: self._parts[part].evaluate(self._coefficients, held_out_in, used, scanned),
-            len(self._parts),
-            self.rows.n_jobs,
-        )
+        def evaluate_part(part: int) -> tuple[Floats, Floats]:
+            worker, chunks = self._idle.pop(), self.rows.design.chunks[part :: self._parts]
+            result = worker.evaluate(chunks, self._coefficients, held_out_in, used, scanned)
+            self._idle.append(worker)
+            return result
+
+        while len(self._idle) < min(self._parts, self.n_jobs):
+            self._idle.append(_Worker(self.rows, self._width))
+        (sums, gradient), *others = in_parallel(evaluate_part, self._parts, self.n_jobs)
         for more_sums, more_gradient in others:
             sums += more_sums
             gradient += more_gradient
         return sums, gradient
 
 
-class _Part:
-    """The chunks that one thread passes over, and its working memory."""
+class _Worker:
+    """One thread's working memory."""
 
-    def __init__(self, rows: Rows, chunks: Sequence[Chunk], width: int) -> None:
-        self._rows, self._chunks = rows, chunks
-        self._scratch = rows.design.scratch(width)
+    def __init__(self, rows: Rows, width: int) -> None:
+        self._rows, self._scratch = rows, rows.design.scratch(width)
         self._eta = aligned(rows.design.chunk_rows, width)
-        self._means, self._losses = aligned(self._eta.size), aligned(self._eta.size)
+        self._means, self._losses = aligned(2, ROWS_AT_A_TIME * width)
 
     def evaluate(
-        self, coefficients: Floats, held_out_in: Ints, used: Bools, scanned: Bools
+        self, chunks: Sequence[Chunk], coefficients: Floats, held_out_in: Ints, used: Bools, scanned: Bools
     ) -> tuple[Floats, Floats]:
         rows, n_free = self._rows, self._rows.free.shape[1]
         sums, gradient = np.zeros((2, coefficients.shape[1])), np.zeros(coefficients.shape)
-        for chunk in self._chunks:
+        for chunk in chunks:
             at = chunk.rows
             free, eta = rows.free[at], self._eta[: at.stop - at.start]
             _start_predictor(free, rows.offset[at], coefficients, eta)
@@ -131,6 +111,24 @@ class _Part:
             _correlate_free(free, eta, gradient)
             rows.design.correlate(chunk, scanned, eta, gradient[n_free:], self._scratch)
         return sums, gradient
+
+
+@kernel
+def _lay_out(variables: Ints, coefficients: Floats, block_of: Ints, out: Floats, used: Bools) -> None:
+    """Write the first lanes' coefficients by variable and lane, and mark the blocks that have any."""
+    for j in range(0, out.size, 4):
+        store(out, j, zeros(QUAD))
+    for lane in range(min(len(coefficients), out.shape[1])):
+        for j in range(len(variables)):
+            out[variables[j], lane] = coefficients[lane, j]
+            used[block_of[variables[j]]] |= coefficients[lane, j] != 0
+
+
+@kernel
+def _scale_lanes(values: Floats, scales: Floats) -> None:
+    for j in range(0, values.size, len(scales)):
+        for lane in range(0, len(scales), 4):
+            store(values, j + lane, load(values, j + lane, QUAD) * load(scales, lane, QUAD))
 
 
 @kernel

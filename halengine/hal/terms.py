@@ -25,8 +25,11 @@ class Terms:
     @classmethod
     def of(cls, factors: Factors, products: Ints) -> "Terms":
         """The terms with only the factors that they use."""
-        used = np.unique(products[products >= 0])
-        return cls(factors.take(used), np.where(products < 0, -1, np.searchsorted(used, products)))
+        used = np.zeros(len(factors.column) + 1, bool)
+        used[products] = True
+        places = used.cumsum() - 1
+        places[-1] = -1
+        return cls(factors.take(used[:-1].nonzero()[0]), places[products])
 
     def __len__(self) -> int:
         return len(self.products)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from halengine.arrays import Floats, Ints
-from halengine.hal.active_set import Models, minimise
+from halengine.arrays import Bools, Floats, Ints
+from halengine.hal.active_set import PADDING, Models, Penalty, minimise
 from halengine.hal.compiler import kernel
 from halengine.hal.factors import LINEAR, PIECES, POWERS, Factors
 from halengine.hal.memory import aligned, check_budget
-from halengine.hal.objective import Objective, in_parallel
+from halengine.hal.objective import Objective
 from halengine.hal.terms import TILE, Terms, add_cross_products, tile_scratch
+from halengine.hal.threads import in_parallel
 
-_PADDING = 8
 _FIRST_SAMPLE = 20_000
 _PARALLEL_WORK = 10**7
 """Multiplications that repay starting threads."""
@@ -26,10 +26,11 @@ class WorkingSet:
 
     def __init__(self, objective: Objective, variables: Ints, coefficients: Floats) -> None:
         self._objective, self._rows = objective, objective.rows
-        self._factors = _with_free_columns(objective)
-        self._own_curvature = False
+        self._all = _variables_as_terms(objective)
+        self._apart = np.zeros(objective.n_lanes, bool)
+        """The lanes that have a curvature of their own."""
         self._draw_sample(max(_FIRST_SAMPLE, len(self._rows.y) // 10))
-        self.models = _allocate(objective.n_lanes, 120)
+        self.models = _allocate(objective.n_lanes)
         self.restart(variables, coefficients)
 
     @property
@@ -39,18 +40,11 @@ class WorkingSet:
 
     def restart(self, variables: Ints, coefficients: Floats) -> None:
         """Start afresh from these variables, with Hessians at these coefficients."""
-        products = self._products_of(variables)
-        weights, loss = self._weights[None], self._rows.loss
-        if not loss.quadratic:
-            terms = Terms.of(self._factors, products)
-            lanes = coefficients if self._own_curvature else coefficients[-1:]
-            eta = np.array([terms.combine(self._X, lane) for lane in lanes]) + self._offset
-            variance = loss.variance(loss.mean(eta))
-            weights = weights * np.maximum(variance, 1e-10 * max(variance.mean(), 1e-10))
-        self._curvature = weights
-        self.variables, self._products = variables[:0], products[:0]
-        self.models.n_active[:] = 0
-        self._extend(variables, products)
+        self._curvatures = [(np.flatnonzero(~self._apart), self._curvature(variables, coefficients[-1]))]
+        for lane in np.flatnonzero(self._apart):
+            self._curvatures.append((np.array([lane]), self._curvature(variables, coefficients[lane])))
+        self.variables, self.models.n_active[:], self.age = variables[:0], 0, 0
+        self.admit(variables)
         self.coefficients[:] = coefficients
 
     def move_to(self, variables: Ints, coefficients: Floats) -> None:
@@ -62,33 +56,59 @@ class WorkingSet:
         self.coefficients[:], self.models.n_active[:] = 0.0, 0
         self.coefficients[:, order[np.searchsorted(self.variables[order], variables)]] = coefficients
 
-    def sharpen(self) -> None:
-        """Take more care over the Hessians from the next restart on."""
-        if len(self._X) < len(self._rows.y):
+    def sharpen(self, lanes: Bools) -> None:
+        """Take more care over these lanes' Hessians from the next restart on."""
+        if self.sampled:
             self._draw_sample(3 * len(self._X))
-        else:
-            self._own_curvature = True
+        elif not self._rows.loss.quadratic:
+            self._apart[:-1] |= lanes[:-1]
 
     @property
-    def exact(self) -> bool:
-        """Whether the models are the loss itself."""
-        return self._rows.loss.quadratic and len(self._X) == len(self._rows.y)
+    def sampled(self) -> bool:
+        return len(self._X) < len(self._rows.y)
 
     def admit(self, variables: Ints) -> None:
         """Add variables, at zero."""
-        self._extend(variables, self._products_of(variables))
+        old, new = len(self.variables), len(variables)
+        if old + new + PADDING > self.models.coefficients.shape[1]:
+            hessians = _enlarge(self.models.hessians, old, old + new)
+            coefficients = np.zeros(hessians.shape[:2])
+            coefficients[:, :old] = self.coefficients
+            self.models = self.models._replace(hessians=hessians, coefficients=coefficients)
+        self.variables = np.concatenate([self.variables, variables])
+        self.models.coefficients[:, old:] = 0.0
+        terms = self._terms(self.variables)
+        for lanes, weights in self._curvatures:
+            shares = self._cross_products(terms, weights, new)
+            _fill_hessians(shares, lanes, self._objective.lane_weights, old, self.models.hessians)
 
-    def minimise(self, lanes: Ints, gradient: Floats, upper: Floats, lower: Floats, slack: Floats) -> None:
-        """Move `lanes` to the minima of their penalised models. Arrays are by lane and variable."""
-        capacity = self.models.coefficients.shape[1]
-        n_jobs = self._rows.n_jobs if len(self.variables) ** 3 > _PARALLEL_WORK else 1
+    def keep(self, wanted: Bools) -> None:
+        """Drop the variables that are not wanted, nor active in any lane."""
+        self.variables = self.variables[
+            : _compact(self.models, self.variables, wanted, np.empty((2, len(wanted)), int))
+        ]
+
+    def minimise(self, lanes: Ints, slopes: Floats, penalty: Penalty) -> None:
+        """Move `lanes` to the minima of their penalised models."""
+        capacity, active = self.models.coefficients.shape[1], int(self.models.n_active.max())
+        needed = (
+            5 * (active or np.count_nonzero(self.coefficients, axis=1).max()) // 4 + self._objective.n_free
+        )
+        if needed + 3 * PADDING > len(self.models.factors[0]):
+            factors = _enlarge(self.models.factors, active, needed + 2 * PADDING)
+            places = np.zeros(factors.shape[:2], int)
+            places[:, :active] = self.models.active[:, :active]
+            self.models = self.models._replace(factors=factors, active=places)
+        n_jobs = self._objective.n_jobs if len(self.variables) ** 3 > _PARALLEL_WORK else 1
         groups = lanes[:, None] if n_jobs > 1 else lanes[None]
 
         def solve(group: int) -> None:
-            work, shortlist = aligned(5, capacity), np.empty(capacity, int)
-            minimise(self.models, groups[group], gradient, upper, lower, slack, work, shortlist)
+            minimise(
+                self.models, groups[group], slopes, penalty, aligned(5, capacity), np.empty(capacity, int)
+            )
 
         in_parallel(solve, len(groups), n_jobs)
+        self.age += 1
 
     def _draw_sample(self, size: int) -> None:
         rows, folds = self._rows, self._objective.folds
@@ -100,30 +120,22 @@ class WorkingSet:
         self._X = np.hstack([rows.design.X[sample], rows.free[sample]])
         self._weights, self._offset = rows.weights[sample] * (len(folds) / len(sample)), rows.offset[sample]
 
-    def _products_of(self, variables: Ints) -> Ints:
-        basis, n_free = self._rows.design.basis, self._objective.n_free
-        products, free = np.full((len(variables), basis.degree), -1), variables < n_free
-        products[free, 0] = len(basis.factors.column) + variables[free]
-        products[~free] = basis.factors_of(variables[~free] - n_free)
-        return products
+    def _terms(self, variables: Ints) -> Terms:
+        return Terms.of(self._all.factors, self._all.products.take(variables, axis=0))
 
-    def _extend(self, variables: Ints, products: Ints) -> None:
-        old, new = len(self.variables), len(variables)
-        if old + new + _PADDING > self.models.coefficients.shape[1]:
-            self.models = _enlarge(self.models, old, old + new)
-        self.variables = np.concatenate([self.variables, variables])
-        self._products = np.concatenate([self._products, products])
-        self.models.coefficients[:, old:] = 0.0
-        terms = Terms.of(self._factors, self._products)
-        for lane, weights in enumerate(self._curvature):
-            shares = self._cross_products(terms, weights, new)
-            lanes = (lane, lane + 1) if len(self._curvature) > 1 else (0, len(shares))
-            _fill_hessians(shares, *lanes, self._objective.lane_weights, old, self.models.hessians)
+    def _curvature(self, variables: Ints, coefficients: Floats) -> Floats:
+        loss = self._rows.loss
+        if loss.quadratic:
+            return self._weights
+        variance = loss.variance(
+            loss.mean(self._terms(variables).combine(self._X, coefficients) + self._offset)
+        )
+        return self._weights * np.maximum(variance, 1e-10 * max(variance.mean(), 1e-10))
 
     def _cross_products(self, terms: Terms, weights: Floats, new: int) -> Floats:
         """Each fold's share of the last `new` rows of the Hessian."""
         shares = np.zeros((self._objective.n_lanes, new, len(terms) + 1))
-        n_jobs = self._rows.n_jobs if len(self._X) * new * len(terms) > _PARALLEL_WORK else 1
+        n_jobs = self._objective.n_jobs if len(self._X) * new * len(terms) > _PARALLEL_WORK else 1
         step = 1 if n_jobs > 1 else len(shares)
 
         def add(first: int) -> None:
@@ -136,8 +148,8 @@ class WorkingSet:
 
 
 @kernel
-def _fill_hessians(shares: Floats, first: int, last: int, scales: Floats, old: int, hessians: Floats) -> None:
-    """Write the new rows and columns of lanes `first` to `last - 1`. The last share belongs to no fold."""
+def _fill_hessians(shares: Floats, lanes: Ints, scales: Floats, old: int, hessians: Floats) -> None:
+    """Write the new rows and columns of these lanes. The last share belongs to no fold."""
     folds, new = len(shares) - 1, shares.shape[1]
     for s in range(new):
         whole, count = shares[folds, s], old + s + 1
@@ -145,43 +157,72 @@ def _fill_hessians(shares: Floats, first: int, last: int, scales: Floats, old: i
             share = shares[fold, s]
             for t in range(count):
                 whole[t] += share[t]
-        for lane in range(first, last):
+        for lane in lanes:
             row, share = hessians[lane, old + s], shares[lane, s]
             scale, left_out = 1 / scales[lane], 1.0 if lane < folds else 0.0
             for t in range(count):
                 row[t] = (whole[t] - left_out * share[t]) * scale
             # What the subtraction leaves of a term that lives in one fold is rounding error.
             row[old + s] += 1e-14 * whole[old + s] * scale
-    for lane in range(first, last):
+    for lane in lanes:
         for t in range(old + new):
             for s in range(max(old, t + 1), old + new):
                 hessians[lane, t, s] = hessians[lane, s, t]
 
 
-def _allocate(lanes: int, capacity: int) -> Models:
-    check_budget(16.0 * lanes * capacity**2, f"A fit with {capacity:,} terms in play")
-    square = lanes, capacity, capacity
-    active, n_active = np.zeros((lanes, capacity), int), np.zeros(lanes, int)
-    return Models(aligned(*square), aligned(*square), active, n_active, np.zeros((lanes, capacity)))
+@kernel
+def _compact(models: Models, variables: Ints, wanted: Bools, work: Ints) -> int:
+    """Fill the places of unwanted variables with wanted ones from the end; return how many are left."""
+    for lane in range(len(models.active)):
+        for a in range(models.n_active[lane]):
+            wanted[models.active[lane, a]] = True
+    holes, place, size, moves = work[0], work[1], 0, 0
+    for j in range(len(variables)):
+        place[j], holes[j - size] = j, j
+        size += wanted[j]
+    for j in range(size, len(variables)):
+        if wanted[j]:
+            place[j], variables[holes[moves]] = holes[moves], variables[j]
+            holes[moves] = j
+            moves += 1
+    for lane in range(len(models.active)):
+        H, beta, active = models.hessians[lane], models.coefficients[lane], models.active[lane]
+        for a in range(models.n_active[lane]):
+            active[a] = place[active[a]]
+        for j in holes[:moves]:
+            beta[place[j]], source, target = beta[j], H[j], H[place[j]]
+            for t in range(len(variables)):
+                target[t] = source[t]
+        for t in range(size):
+            for j in holes[:moves]:
+                H[t, place[j]] = H[t, j]
+    return size
 
 
-def _enlarge(models: Models, used: int, needed: int) -> Models:
+def _allocate(lanes: int) -> Models:
+    hessians, factors = aligned(lanes, 152, 152), aligned(lanes, 88, 88)
+    return Models(hessians, factors, np.zeros((lanes, 88), int), np.zeros(lanes, int), np.zeros((lanes, 152)))
+
+
+def _enlarge(squares: Floats, used: int, needed: int) -> Floats:
+    """Each lane's square matrix, with room to grow."""
     # An odd number of cache lines in a row keeps a column from falling into one cache set.
-    larger = _allocate(len(models.active), (needed * 3 // 2 + _PADDING) // 16 * 16 + 24)
-    k = models.n_active.max()
-    larger.hessians[:, :used, :used] = models.hessians[:, :used, :used]
-    larger.factors[:, :k, :k] = models.factors[:, :k, :k]
-    larger.active[:, :k], larger.n_active[:] = models.active[:, :k], models.n_active
-    larger.coefficients[:, :used] = models.coefficients[:, :used]
+    side = 3 * needed // 2 // 16 * 16 + 24
+    check_budget(8.0 * len(squares) * side**2, f"A fit with {needed:,} terms in play")
+    larger = aligned(len(squares), side, side)
+    larger[:, :used, :used] = squares[:, :used, :used]
     return larger
 
 
-def _with_free_columns(objective: Objective) -> Factors:
-    """The basis's factors, then the identity on each free column, as if those followed the columns of X."""
+def _variables_as_terms(objective: Objective) -> Terms:
+    """The free columns, as if they followed the columns of X, and then the basis."""
     design, count = objective.rows.design, objective.n_free
     thresholds, polynomials = np.full((count, PIECES), np.inf), np.zeros((count, PIECES, POWERS))
     thresholds[:, 0], polynomials[:, 0, 1] = -np.inf, 1.0
     columns = design.X.shape[1] + np.arange(count)
     knots, orders, centres = np.full(count, LINEAR), np.ones(count, int), np.zeros(count)
     free = Factors(columns, knots, orders, centres, np.zeros(count, bool), thresholds, polynomials)
-    return Factors(*map(np.concatenate, zip(design.basis.factors, free, strict=True)))
+    products = np.full((count, design.basis.degree), -1)
+    products[:, 0] = len(design.basis.factors.column) + np.arange(count)
+    factors = Factors(*map(np.concatenate, zip(design.basis.factors, free, strict=True)))
+    return Terms(factors, np.concatenate([products, design.basis.products]))

@@ -1,0 +1,162 @@
+"""Travel along the path of penalties, and the search of it by cross-validation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from halengine.arrays import Floats
+from halengine.hal.descent import Descent, Point
+from halengine.hal.objective import Objective
+
+STEP = 10 ** (-1 / 12)
+"""The ratio of successive penalties on the default grid."""
+LAST_PLACE = 96
+PATIENCE = 2
+TOLERANCE = 1e-4
+"""How far, as a share of the penalty, an optimality condition may be violated in a solution."""
+CURVE_TOLERANCE = 0.05
+"""The same for a point of the curve: well inside the grid's own spacing."""
+
+_USUAL_PLACES = 48
+_PLATEAU_TERMS = 25
+_LONGEST_STRIDE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Held-out weighted mean loss along the path."""
+
+    alphas: Floats
+    risks: Floats
+    fold_risks: Floats
+    """By penalty and fold; NaN for an empty fold."""
+    converged: bool
+    exhausted: bool
+    """Whether the risk was still falling where the grid ended."""
+
+    @property
+    def best(self) -> int:
+        """The place of the least risk; ties go to the larger penalty."""
+        tied = self.risks <= self.risks.min() + 1e-12 * abs(self.risks.min())
+        return int(np.argmax(np.where(tied, self.alphas, -np.inf)))
+
+    @property
+    def alpha(self) -> float:
+        return float(self.alphas[self.best])
+
+    @property
+    def risk(self) -> float:
+        return float(self.risks[self.best])
+
+
+class _Reading(NamedTuple):
+    alpha: float
+    fold_losses: Floats
+    risk: float
+    training_risk: float
+    n_terms: int
+    converged: bool
+
+
+class Walk:
+    """A descent that remembers where it has been, and reaches a penalty in short steps from the nearest."""
+
+    def __init__(self, objective: Objective, prices: Floats) -> None:
+        scale, null = objective.rows.scale, _null_guess(objective)
+        self.descent = Descent(objective, prices, null, finest=1e-13 * scale)
+        self.descent.refit(null, 1e-9 * scale)
+        gradients = self.descent.steepest_gradients()
+        self.has_signal = bool((gradients > 1e-8 * scale)[prices[-1] < np.inf].any())
+        self.alpha_max = float((gradients / prices[-1]).max()) if self.has_signal else 1e-4 * scale
+        self.visited = {self.alpha_max: self.descent.point}
+        self._alpha: float | None = self.alpha_max
+
+    def go_to(self, alpha: float, tolerance: float = TOLERANCE) -> bool:
+        """Solve for a penalty, and say whether that converged."""
+        nearest = min(self.visited, key=lambda known: max(known / alpha, alpha / known))
+        if nearest != self._alpha:
+            self.descent.move_to(self.visited[nearest])
+        nearest = min(nearest, self.alpha_max)
+        while alpha < nearest * STEP ** (_LONGEST_STRIDE + 0.5):
+            nearest *= STEP**3
+            self._solve(nearest, CURVE_TOLERANCE)
+        return self._solve(alpha, tolerance)
+
+    def relax(self, start: Point, alpha: float) -> bool:
+        """Refit the solution for a penalty without it, and say whether that converged."""
+        self.descent.move_to(start)
+        self._alpha = None
+        return self.descent.refit(start, TOLERANCE * min(alpha, self.alpha_max))
+
+    def follow(self, alphas: Floats, patience: int | None) -> Curve:
+        """The curve on a given grid, in its order."""
+        readings: dict[int, _Reading] = {}
+        for place in np.argsort(-alphas, kind="stable"):
+            readings[place] = self._read(alphas[place])
+            risks = [reading.risk for reading in readings.values()]
+            behind = len(risks) - 1 - int(np.argmin(risks))
+            if patience is not None and behind >= patience:
+                break
+        return self._curve([readings[place] for place in sorted(readings)], len(risks) > 1 and not behind)
+
+    def search(self, patience: int) -> Curve:
+        """The curve on the default grid, as far as it is worth following."""
+        best = self._read(self.alpha_max)
+        readings, place, best_place, stride = [best], 0, 0, 2
+        while self.has_signal and place < LAST_PLACE:
+            place = min(place + stride, LAST_PLACE)
+            last, reading = readings[-1], self._read(self.alpha_max * STEP**place)
+            readings.append(reading)
+            extending = place > _USUAL_PLACES
+            if reading.risk < best.risk - extending * 1e-4 * abs(best.risk):
+                best, best_place = reading, place
+            overdue = place - best_place >= patience
+            # While few terms have entered since the best, signal may yet lie behind them.
+            risen = (
+                reading.n_terms - best.n_terms >= _PLATEAU_TERMS
+                or reading.risk - best.risk > abs(best.risk) / 10
+            )
+            if overdue and (risen or extending):
+                break
+            stride = 2 if overdue else _stride(last, reading)
+        return self._curve(readings, best_place == LAST_PLACE)
+
+    def _solve(self, alpha: float, tolerance: float) -> bool:
+        converged = self.descent.solve(alpha, tolerance * min(alpha, self.alpha_max))
+        self.visited[alpha], self._alpha = self.descent.point, alpha
+        return converged
+
+    def _read(self, alpha: float) -> _Reading:
+        converged = self.go_to(alpha, CURVE_TOLERANCE)
+        state, n_terms = self.descent.state, int(np.count_nonzero(self.visited[alpha].coefficients[-1]))
+        losses = state.held_out_loss[:-1]
+        return _Reading(alpha, losses, float(losses.sum()), float(state.loss[-1]), n_terms, converged)
+
+    def _curve(self, readings: list[_Reading], exhausted: bool) -> Curve:
+        objective = self.descent.objective
+        # The objective has half the squared error.
+        losses = np.array([reading.fold_losses for reading in readings]) * (1 + objective.rows.loss.quadratic)
+        shares = objective.fold_weights[:-1]
+        return Curve(
+            alphas=np.array([reading.alpha for reading in readings]),
+            risks=losses.sum(axis=1),
+            fold_risks=losses / np.where(shares > 0, shares, np.nan),
+            converged=all(reading.converged for reading in readings),
+            exhausted=exhausted,
+        )
+
+
+def _stride(before: _Reading, after: _Reading) -> int:
+    """Places to advance. While held-out rows gain nearly as much as training rows, the best is far off."""
+    held_out, training = before.risk - after.risk, before.training_risk - after.training_risk
+    return _LONGEST_STRIDE if held_out > 0.9 * training else 2 if held_out > 0.45 * training else 1
+
+
+def _null_guess(objective: Objective) -> Point:
+    rows = objective.rows
+    coefficients = np.zeros((objective.n_lanes, objective.n_free))
+    if not rows.loss.quadratic:
+        mean = np.clip((rows.weights * rows.y).sum(), 1e-10, rows.loss.bounds[1] - 1e-10)
+        coefficients[:, 0] = rows.loss.link(mean) - (rows.weights * rows.offset).sum()
+    return Point(np.arange(objective.n_free), coefficients)

@@ -1,6 +1,6 @@
 """The lasso on a quadratic model, solved exactly by active sets.
 
-Spline terms are nearly collinear, which makes coordinate descent crawl but does not trouble a Cholesky factor.
+Spline terms are nearly collinear, which makes coordinate descent crawl but leaves a Cholesky factor be.
 Each lane keeps the factor R (upper triangular, R'R = the Hessian of its active variables) from call to call,
 and updates it as variables enter and leave. Rows are padded, so that loops may run over their ends.
 """
@@ -46,7 +46,7 @@ class Penalty(NamedTuple):
 def find_violations(
     beta: Floats, variables: Ints, gradient: Floats, penalty: Penalty, slopes: Floats, worst: Floats
 ) -> None:
-    """Gather the working variables' `slopes` from a whole gradient, and each lane's `worst` violation in slacks."""
+    """Gather the working variables' `slopes`, and find each lane's `worst` violation, in slacks."""
     for lane in range(len(worst)):
         most, upper, lower = 0.0, penalty.upper[lane], penalty.lower[lane]
         for j in range(len(variables)):
@@ -168,7 +168,7 @@ def _price(H: Floats, gradient: Floats, moved: Floats, slope: Floats, shortlist:
 def _keep_violators(
     shortlist: Ints, listed: int, slope: Floats, sign: Floats, upper: Floats, lower: Floats, slack: Floats
 ) -> tuple[int, int]:
-    """Keep the inactive variables that should enter; return their number and the worst (ties to the first)."""
+    """Keep the inactive variables that should enter; return their number and the first of the worst."""
     kept, worst, most = 0, -1, 0.0
     for s in range(listed):
         j = shortlist[s]

@@ -17,29 +17,35 @@ from numba import njit, types
 from numba.core.cgutils import pack_array, unpack_tuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Vector = Any
 Width = tuple[int, ...]
 """A tuple as long as the vectors wanted. Its length is part of its type, so kernels specialise on it."""
 
 QUAD: Width = (0, 0, 0, 0)
 
 # Without reference counts, passing an array costs nothing; the price is that kernels cannot allocate.
-_OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the code on disk if any cache directory is writable."""
     try:
-        return njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+        return njit(**_OPTIONS)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels of the same file call."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
+_instruction: Callable[[Any], Callable[..., Any]] = intrinsic
 _QUAD = ir.VectorType(ir.DoubleType(), 4)
 _INDEX = ir.IntType(32)
 
@@ -72,14 +78,14 @@ def _quads(builder: Any, value: Any, count: int) -> list[Any]:
     return [builder.shuffle_vector(first, first, ir.VectorType(_INDEX, 4)(None))] * count
 
 
-@intrinsic
+@_instruction
 def zeros(_: Any, width: Any) -> Any:
     """A vector of zeros."""
     vector = _VectorType(width.count // 4)
     return vector(width), lambda *_: vector.llvm(None)
 
 
-@intrinsic
+@_instruction
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """The vector that starts at an offset of an array."""
     vector = _VectorType(width.count // 4)
@@ -91,7 +97,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     return vector(array, types.intp, width), generate
 
 
-@intrinsic
+@_instruction
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector at an offset of an array."""
 
@@ -103,7 +109,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
-@intrinsic
+@_instruction
 def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Add a vector to the one at an offset of an array."""
 
@@ -116,7 +122,7 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
-@intrinsic
+@_instruction
 def total(_: Any, vector: Any) -> Any:
     """The sum of a vector's values."""
 

@@ -12,18 +12,10 @@ from halengine.hal.working_set import WorkingSet
 
 _MOST_STEPS = 200
 _MOST_CUTS = 15
-import os
-
-_STALE = float(os.environ.get("STALE", 0.3))
+_STALE = 0.3
 """A step that leaves more than this share of the way calls for new Hessians."""
-_ROUGH = float(os.environ.get("ROUGH", 0.7))
+_ROUGH = 0.7
 """If they were new, this share calls for a lane's own."""
-_ADMIT = float(os.environ.get("ADMIT", 1.0))
-_KEEP = float(os.environ.get("KEEP", 1.0))
-_FRAC = 0.1
-_AHEAD = 1
-_PEAK = 100
-_LIMIT = int(os.environ.get("LIMIT", 16))
 
 
 class Point(NamedTuple):
@@ -52,7 +44,7 @@ class Descent:
     def __init__(self, objective: Objective, prices: Floats, start: Point, finest: float) -> None:
         self.objective, self._working, self._finest = objective, WorkingSet(objective, *start), finest
         self._basis = basis = objective.rows.design.basis
-        self._open = (prices < np.inf).any(axis=0)
+        self._open = prices.min(axis=0) < np.inf
         # The free columns count as one more block, the last.
         cheapest = prices.min(initial=np.inf) if self._open.any() else 1.0
         self._prices = np.column_stack([prices, np.full(len(prices), cheapest)])
@@ -122,7 +114,7 @@ class Descent:
         if len(self._trail) == 2:
             (behind, earlier), (here, gradient) = self._trail
             if behind > here > alpha:
-                return gradient + _AHEAD * min((here - alpha) / (behind - here), 1.5) * (gradient - earlier)
+                return gradient + min((here - alpha) / (behind - here), 1.5) * (gradient - earlier)
         return self.state.gradient
 
     def _scores(self, gradient: Floats) -> Floats:
@@ -135,7 +127,7 @@ class Descent:
         """Forget the variables that are far from entering, if they are many."""
         working = self._working
         if len(working.variables) > 64:
-            wanted = (scores[working.variables] > _KEEP * alpha) | working.coefficients.any(axis=0)
+            wanted = (scores[working.variables] > alpha) | working.coefficients.any(axis=0)
             if np.count_nonzero(wanted) < 0.85 * len(wanted):
                 working.keep(wanted)
 
@@ -145,12 +137,12 @@ class Descent:
         scores[variables] = 0.0
         if scores.max() <= alpha + max(slack, self._finest / self._prices[0, -1]):
             return False
-        wanted, limit = (scores > _ADMIT * alpha).nonzero()[0], _LIMIT + int(len(variables) * _FRAC)
+        wanted, limit = (scores > alpha).nonzero()[0], 16 + len(variables) // 10
         if len(wanted) > limit:
             # Neighbouring knots rise and fall together, so the peaks go first.
             score = scores[wanted]
             peak = (score > scores[wanted - 1]) & (score >= scores[(wanted + 1) % len(scores)])
-            rank = np.argsort(-(score - _ADMIT * alpha) * np.where(peak, _PEAK, 1), kind="stable")
+            rank = np.argsort(-(score - alpha) * np.where(peak, 100, 1), kind="stable")
             wanted = np.sort(wanted[rank[:limit]])
         self._working.admit(wanted)
         return True

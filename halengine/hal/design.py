@@ -33,7 +33,7 @@ class Chunk:
 
 
 class Design:
-    """Multiplies by the design matrix and by its transpose, a chunk of rows and a vector of lanes at a time."""
+    """Multiplies by the design matrix and its transpose, a chunk of rows and a vector of lanes at a time."""
 
     def __init__(self, basis: Basis, X: Floats, n_folds: int = 0, n_jobs: int = 1) -> None:
         X = np.ascontiguousarray(X, float)
@@ -109,7 +109,7 @@ class Design:
 
 
 def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
-    """For each block, the largest penalty at which one of its terms would enter a fit with these residuals."""
+    """For each block, the largest penalty at which a term of it would enter a fit with these residuals."""
     design = Design(basis, X)
     lanes, gradient, scratch = aligned(len(X), 4), aligned(basis.size, 4), design.scratch(4)
     lanes[:, 0] = residuals

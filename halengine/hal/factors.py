@@ -27,7 +27,7 @@ class Factors(NamedTuple):
     """By factor, piece and power of x."""
 
     def take(self, indices: Ints) -> "Factors":
-        return Factors(*(field.take(indices, axis=0) for field in self))
+        return Factors._make(field.take(indices, axis=0) for field in self)
 
 
 def spline_factors(

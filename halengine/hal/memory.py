@@ -18,7 +18,7 @@ def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = prod(shape)
     room = np.zeros(size + _CACHE_LINE)
-    start = -addressof(c_char.from_buffer(room)) // 8 % _CACHE_LINE
+    start = -addressof(c_char.from_buffer(room.data)) // 8 % _CACHE_LINE
     return room[start : start + size].reshape(shape)
 
 

@@ -20,8 +20,8 @@ from halengine.hal.walk import LAST_PLACE, PATIENCE, STEP, Curve, Walk
 class Path:
     """Minimises weighted mean loss (half the squared error) + alpha x the L1 norm of the terms' coefficients.
 
-    `X` lies in [0, 1]. `folds` labels the rows from 0; lane v leaves fold v out, and the last lane is the full
-    sample. The intercept and the `unpenalised` columns are not penalised. `penalties` multiply alpha, by block
+    `X` lies in [0, 1]. `folds` labels the rows from 0; lane v leaves fold v out, and the last is the full
+    sample. The intercept and the `unpenalised` columns are not penalised. `penalties` scale alpha, by block
     or by lane and block; an infinite one bars the block. No result depends on `n_jobs`.
     """
 
@@ -56,7 +56,7 @@ class Path:
     def cross_validate(self, alphas: Floats | None = None, *, patience: int | None = None) -> Curve:
         """Held-out risks along the path.
 
-        The default grid has twelve penalties a decade, from `alpha_max` down. It is sampled sparsely where the
+        The default grid has twelve penalties a decade, from `alpha_max` down. It is sparser where the
         best is far off, and left `patience` places past the best once the risk has clearly turned. A grid
         that is given is used whole, unless `patience` is given too.
         """

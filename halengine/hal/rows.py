@@ -11,8 +11,8 @@ from halengine.hal.losses import Loss
 class Rows:
     """A regression whose weights sum to 1.
 
-    The *free* columns are the intercept and the unpenalised columns, standardised. For squared loss the offset
-    and the mean are taken out of `y`, which keeps rounding error in proportion to the outcome's spread.
+    The *free* columns are the intercept and the unpenalised columns, standardised. For squared loss the
+    offset and the mean are taken out of `y`, which keeps rounding error in proportion to its spread.
     """
 
     def __init__(

@@ -60,7 +60,7 @@ class Terms:
     @property
     def nonnegative(self) -> Bools:
         """Whether each term holds an increasing column."""
-        return np.append(self.factors.increasing, False)[self.products].any(axis=1)
+        return np.append(self.factors.increasing, False)[self.products].max(axis=1)
 
     def evaluate(self, X: Floats) -> Floats:
         """The terms' values, one row for each row of `X`."""

@@ -49,9 +49,10 @@ class WorkingSet:
 
     def move_to(self, variables: Ints, coefficients: Floats) -> None:
         """Jump to other coefficients, keeping the Hessians if they do not depend on them."""
-        if not self._rows.loss.quadratic or not np.isin(variables, self.variables).all():
+        if not self._rows.loss.quadratic:
             self.restart(variables, coefficients)
             return
+        self.admit(np.setdiff1d(variables, self.variables, assume_unique=True))
         order = np.argsort(self.variables)
         self.coefficients[:], self.models.n_active[:] = 0.0, 0
         self.coefficients[:, order[np.searchsorted(self.variables[order], variables)]] = coefficients
@@ -224,5 +225,5 @@ def _variables_as_terms(objective: Objective) -> Terms:
     free = Factors(columns, knots, orders, centres, np.zeros(count, bool), thresholds, polynomials)
     products = np.full((count, design.basis.degree), -1)
     products[:, 0] = len(design.basis.factors.column) + np.arange(count)
-    factors = Factors(*map(np.concatenate, zip(design.basis.factors, free, strict=True)))
+    factors = Factors._make(map(np.concatenate, zip(design.basis.factors, free, strict=True)))
     return Terms(factors, np.concatenate([products, design.basis.products]))

@@ -127,4 +127,4 @@ def _open_s3(address: str) -> tuple[fs.FileSystem, str]:
     chosen = environment | options
     if chosen["endpoint_override"] and not chosen["region"]:
         raise InputError("An S3 endpoint needs its region: set AWS_REGION (us-east-1 suits most servers).")
-    return fs.S3FileSystem(**chosen), (parts.netloc + parts.path).rstrip("/")
+    return fs.S3FileSystem(**chosen, allow_delayed_open=True), (parts.netloc + parts.path).rstrip("/")

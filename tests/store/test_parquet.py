@@ -1,0 +1,152 @@
+import errno
+import json
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from halengine import InputError
+from halengine.keys import table_digest
+from halengine.store.base import DamagedError
+from halengine.store.codec import decode, encode
+from halengine.store.parquet import FORMAT_FILE, index_of, open_store
+
+KEY, OTHER = "a" * 64, "b" * 64
+
+
+def tables(value=1.0):
+    return {"row_people": pd.DataFrame({"x": [value, np.nan]}), "fits": pd.DataFrame({"fit": ["outcome"]})}
+
+
+@pytest.fixture(params=["disk", "s3"])
+def store(request, tmp_path):
+    return open_store(
+        tmp_path / "store" if request.param == "disk" else request.getfixturevalue("s3_address")
+    )
+
+
+def test_an_entry_comes_back_as_written(store):
+    assert not store.has(KEY)
+    store.write(KEY, "nuisance", tables())
+    again = open_store(store.address, must_exist=True).read(KEY)
+    assert list(again) == ["row_people", "fits"]
+    pd.testing.assert_frame_equal(again["row_people"], tables()["row_people"])
+    assert list(store.read(KEY, row_level=False)) == ["fits"]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.data())
+def test_values_types_and_the_order_of_levels_survive(data):
+    def column(values):
+        return data.draw(st.lists(values, min_size=rows, max_size=rows))
+
+    rows = data.draw(st.integers(0, 6))
+    kind = data.draw(
+        st.sampled_from([st.text("aé' \n,"), st.integers(-5, 5), st.floats(-9, 9), st.booleans()])
+    )
+    levels = data.draw(st.lists(kind, min_size=1, max_size=5, unique=True))
+    frame = pd.DataFrame(
+        {
+            "number": np.array(column(st.floats()), dtype=float),
+            "hash": np.array(column(st.integers(0, 2**64 - 1)), dtype=np.uint64),
+            "fold": np.array(column(st.integers(0, 9)), dtype=np.int8),
+            "text": pd.array(column(st.none() | st.text()), dtype="str"),
+            "level": pd.Categorical.from_codes(column(st.integers(-1, len(levels) - 1)), levels),
+        }
+    )
+    again = decode(encode(frame))
+    pd.testing.assert_frame_equal(again, frame, check_exact=True)
+    assert table_digest(again) == table_digest(frame)
+
+
+@pytest.mark.parametrize("harm", ["flip", "truncate", "delete"])
+@pytest.mark.parametrize("part", ["table", "index"])
+def test_damage_is_seen_and_writing_again_mends_it(store, part, harm):
+    store.write(KEY, "nuisance", tables())
+    name = store.contents(KEY)["row_people"] if part == "table" else index_of(KEY)
+    content = store.files.read(name).to_pybytes()
+    if harm == "delete":
+        store.files.delete(name)
+    else:
+        flipped = (
+            content.replace(b"row_people", b"row_peoplf")
+            if part == "index"
+            else content[:9] + b"~" + content[10:]
+        )
+        store.files.write(name, flipped if harm == "flip" else content[:-9])
+    assert not store.has(KEY)
+    with pytest.raises(DamagedError, match=name):
+        store.read(KEY)
+    store.write(KEY, "nuisance", tables())
+    assert store.has(KEY)
+
+
+def test_an_entry_copied_under_another_key_is_not_trusted(store):
+    store.write(KEY, "nuisance", tables())
+    for file in store.files.under(f"entries/{KEY}"):
+        store.files.write(file.name.replace(KEY, OTHER), store.files.read(file.name))
+    assert "another entry" in store.damage(OTHER)
+
+
+def test_racing_writers_leave_one_whole_entry(store):
+    def write_and_read(value):
+        mine = open_store(store.address)
+        mine.write(KEY, "nuisance", {"a": tables(value)["row_people"], "b": tables(value)["row_people"]})
+        found = mine.read(KEY)
+        return found["a"].equals(found["b"])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write_and_read, map(float, range(12))))
+
+
+@pytest.mark.parametrize("files_that_fit", range(3))
+def test_a_full_disk_leaves_the_old_entry_and_no_draft(tmp_path, monkeypatch, files_that_fit):
+    store = open_store(tmp_path)
+    store.write(KEY, "nuisance", tables(1.0))
+    room = iter(range(files_that_fit))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        store.write(KEY, "nuisance", tables(2.0))
+    assert store.read(KEY)["row_people"]["x"][0] == 1.0
+    assert not list(tmp_path.rglob(".draft-*"))
+
+
+@pytest.mark.parametrize("made_beforehand", [False, True])
+def test_only_the_owner_can_read_it(tmp_path, made_beforehand):
+    root = tmp_path / "store"
+    if made_beforehand:
+        root.mkdir(mode=0o755)
+    open_store(root).write(KEY, "ingest", tables())
+    assert not [path for path in (root, *root.rglob("*")) if stat.S_IMODE(path.stat().st_mode) & 0o077]
+
+
+def test_opening_creates_nothing(tmp_path):
+    assert not open_store(tmp_path / "store").has(KEY)
+    with pytest.raises(InputError, match="no store"):
+        open_store(tmp_path / "store", must_exist=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / FORMAT_FILE).write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        open_store(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "address", ["s3://key:hunter2@bucket/a", "s3://b/a?secret_key=hunter2", "ftp://hunter2/a"]
+)
+def test_an_unusable_address_is_refused_and_not_repeated(address):
+    with pytest.raises(InputError) as refusal:
+        open_store(address)
+    assert "hunter2" not in str(refusal.value)

@@ -83,13 +83,8 @@ class Inference:
         count = int(cohort.clusters.max()) + 1
         return cls(alpha, seed, count, cohort.clusters, max(count - 1 - is_assigned_by_cluster(cohort), 1))
 
-    def unit_totals(self, influence: Floats) -> Floats:
-        if self.clusters is None:
-            return influence
-        return np.column_stack([np.bincount(self.clusters, column) for column in influence.T])
-
     def covariance(self, influence: Floats) -> Floats:
-        totals = self.unit_totals(influence)
+        totals = unit_totals(influence, self.clusters)
         totals = totals - totals.mean(axis=0)
         return totals.T @ totals * (self.units / max(self.units - 1, 1) / len(influence) ** 2)
 
@@ -166,6 +161,13 @@ class Inference:
                 "band_upper": shown(joint),
             }
         )
+
+
+def unit_totals(columns: Floats, clusters: Ints | None) -> Floats:
+    """Sums within each independent unit: each cluster, or else each row."""
+    if clusters is None:
+        return columns
+    return np.column_stack([np.bincount(clusters, column) for column in columns.T])
 
 
 def is_assigned_by_cluster(cohort: Cohort) -> bool:

@@ -179,6 +179,7 @@ HARD = {
 COMPLICATED = {
     "sampling weights": Design(sampled=lambda W: expit(-1 + 1.2 * W.W1)),
     "trial with gaps": Design(randomised=True, gaps=True),
+    "small trial": Design(80, randomised=True),
 }
 
 DESIGNS = MILD | HARD | COMPLICATED

@@ -18,6 +18,8 @@ SHARING_ITS_FITS = {
     "cv_tmle, covariate": {"form": "covariate"},
     "tmle": {"estimator": "tmle"},
     "aipw": {"estimator": "aipw"},
+    "iptw": {"estimator": "iptw"},
+    "gcomp": {"estimator": "gcomp"},
     "cv_tmle, att": {"estimand": "att"},
 }
 REFITTING = {
@@ -78,8 +80,40 @@ def options_table(
     given = (
         rows.assign(given=rows["lower"].notna()).groupby(["design", "analysis"], sort=False)["given"].mean()
     )
-    table = summarise(rows.dropna(subset="lower"), ["design", "analysis"]).drop(columns=["sd", "mean_se"])
-    return table.merge(given.rename("with_interval").reset_index())
+    table = summarise(rows, ["design", "analysis"]).drop(
+        columns=["sd", "mean_se", "coverage", "coverage_mcse"]
+    )
+    covering = summarise(rows.dropna(subset="lower"), ["design", "analysis"])[
+        ["design", "analysis", "coverage", "coverage_mcse"]
+    ]
+    return table.merge(given.rename("with_interval").reset_index()).merge(covering, how="left")
+
+
+def together(seed: int) -> list[dict[str, Any]]:
+    """Three arms and two subgroups: whether each analysis's joint intervals all hold."""
+    frame, keys = MILD["continuous"].draw(seed, 750)
+    second = np.random.default_rng(seed).random(750) < 0.5 + 0.3 * frame.W2
+    frame = frame.assign(A=frame.A * (1 + second), Y=frame.Y + 0.4 * frame.A * second, high=frame.W1 > 0)
+    keys |= {
+        "treatment": {"column": "A", "treated": [1, 2], "control": 0},
+        "covariates": [*keys["covariates"], "high"],
+    }
+    truths = {"three arms": [0.5, 0.9], "three arms, two subgroups": [0.25, 0.65, 0.75, 1.15]}
+    analyses = [{"name": name, "by": by} for name, by in zip(truths, [None, "high"], strict=True)]
+    rows = []
+    for name, tables in answers(frame, **keys, seed=seed, analyses=analyses).items():
+        found, truth = tables["estimates"], np.array(truths[name])
+        pointwise = ((found.lower <= truth) & (truth <= found.upper)).mean()
+        joint = ((found.band_lower <= truth) & (truth <= found.band_upper)).all()
+        rows.append({"analysis": name, "pointwise_coverage": pointwise, "joint_coverage": float(joint)})
+    return rows
+
+
+def joint_table(runs: int, jobs: int) -> pd.DataFrame:
+    groups = pd.DataFrame([row for run in replicate(together, range(runs), jobs) for row in run]).groupby(
+        "analysis"
+    )
+    return groups.mean().join(groups.sem().add_suffix("_mcse")).assign(runs=runs).reset_index()
 
 
 def across_seeds(design: str, sample: int) -> float:
@@ -121,6 +155,10 @@ def main() -> None:
             ["binary", "rare outcome"], RATIOS | SHARING_ITS_FITS, runs // 10, jobs
         ),
         "bootstrap": lambda: options_table(["continuous", "weak overlap"], BOOTSTRAP, runs // 20, jobs),
+        "trial": lambda: options_table(
+            ["small trial"], {name: {"estimator": name} for name in ("iptw", "unadjusted")}, runs // 4, jobs
+        ),
+        "joint": lambda: joint_table(runs // 10, jobs),
         "seeds": lambda: seeds_table(runs // 100, jobs),
     }
     for name in chosen.only or tables:

@@ -26,7 +26,11 @@ def resolve_analyses(study: Study, cohort: Cohort) -> tuple[Estimator, ...]:
     refuse(problems)
     analyses = list(declared)
     for keys in [*_companions(declared, cohort), *_negative_controls(study, declared)]:
-        analyses.append(_resolve(keys, study, cohort, analyses, set()))
+        try:
+            analyses.append(_resolve(keys, study, cohort, analyses, set()))
+        except InputError as error:
+            added = f"the {keys['role'].replace('_', ' ')} for {keys['outcome']!r}"
+            raise InputError(f"In {added}: {error}") from None
     return tuple(analyses)
 
 

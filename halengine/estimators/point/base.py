@@ -1,150 +1,31 @@
-"""What point-treatment estimators share: estimands, subgroups, nuisance fits and diagnostics."""
+"""What adjusted estimators share: nuisance fits, diagnostics and sensitivity to their assumptions."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from halengine.arrays import Floats, Tables
+from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
-from halengine.errors import did_you_mean
-from halengine.estimators.base import Answer, Estimator
-from halengine.estimators.point.means import crude_means, crude_weights
+from halengine.estimators.base import Answer
+from halengine.estimators.point.comparison import ArmComparison
 from halengine.estimators.point.overlap import (
     balance_findings,
     overlap_findings,
     propensity_histogram,
     weight_tables,
 )
-from halengine.estimators.point.sample import Sample, Target, effective_size, missingness_needs, targets
-from halengine.findings import Finding, warning
+from halengine.estimators.point.sample import Sample, Target, missingness_needs
+from halengine.findings import Finding
 from halengine.inference import Estimate, contrast
 from halengine.nuisance.regressions import OutcomeRegression, propensity_needs
 from halengine.steps import Inputs, Step
 
-MOST_SUBGROUPS = 20
-FEWEST_IN_SUBGROUP_ARM = 5
 OTHER_BOUNDS = (0.005, 0.025, 0.05)
-
-
-class ArmComparison(Estimator):
-    """Turns arm means, for each target population, into the rows of an answer."""
-
-    estimand: Literal["ate", "att", "risk_ratio", "odds_ratio", "arm_means"]
-    by: str | None = None
-    """A covariate whose levels are subgroups."""
-
-    def targets(self, cohort: Cohort) -> list[Target]:
-        return targets(cohort, self.estimand, self.by)
-
-    def problems(self, cohort: Cohort) -> list[str]:
-        cohort = self.view(cohort)
-        y = cohort.y(self.outcome)
-        if self.estimand == "risk_ratio" and np.nanmin(y) < 0:
-            return [
-                f"A ratio needs an outcome that is never negative, and {self.outcome!r} is. Ask for 'ate'."
-            ]
-        if self.estimand == "odds_ratio" and (np.nanmin(y) < 0 or np.nanmax(y) > 1):
-            return [
-                f"An odds ratio needs an outcome between 0 and 1, and {self.outcome!r} is not. Ask for 'ate'."
-            ]
-        return [] if self.by is None else self._subgroup_problems(cohort, self.by)
-
-    def _subgroup_problems(self, cohort: Cohort, by: str) -> list[str]:
-        if by not in cohort.covariates:
-            return [
-                f"`by` names {by!r}, "
-                f"which is not in `covariates`.{did_you_mean(by, cohort.covariates) or ' Add it.'}"
-            ]
-        if (levels := cohort.covariates[by].nunique()) > MOST_SUBGROUPS:
-            return [
-                f"{by!r} has {levels} values, and subgroups stop at {MOST_SUBGROUPS}. "
-                "Group its values, or ask for the estimand 'cate'."
-            ]
-        return [
-            f"The subgroup {target.subgroup} has {count} observed outcomes in arm {label!r}, and needs "
-            f"{FEWEST_IN_SUBGROUP_ARM}. Merge it with another, or leave it out with `where`."
-            for target in self.targets(cohort)
-            for label, count in zip(
-                target.labels(cohort),
-                (crude_weights(cohort, self.outcome, target) > 0).sum(axis=0),
-                strict=True,
-            )
-            if count < FEWEST_IN_SUBGROUP_ARM
-        ]
-
-    def compare(
-        self,
-        cohort: Cohort,
-        target: Target,
-        means: Estimate,
-        weights: Floats,
-        std_errors: Floats | None = None,
-    ) -> Answer:
-        """The answer for one target, whose residuals had these `weights`."""
-        findings: list[Finding] = []
-        seen = weights > 0
-        counts = {"observed": seen.sum(axis=0)}
-        if cohort.outcome(self.outcome).type == "binary":
-            counts["events"] = events = np.nan_to_num(cohort.y(self.outcome)) @ seen
-            rarer = np.minimum(events, counts["observed"] - events)
-            means = self.inference(cohort).allow_for_few_events(means, rarer, effective_size(weights))
-        tables = self.compare_arms(cohort, means, crude_means(cohort, self.outcome, target), std_errors)
-        undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
-        if undefined.any():
-            tables["estimates"]["supported"] = ~undefined
-            message = (
-                "An arm has no events, or nothing but events, so this ratio is undefined. "
-                "Ask for the difference, 'ate'."
-            )
-            findings.append(warning("undefined_ratio", message))
-        tables["arm_means"] = tables["arm_means"].assign(**counts)
-        if target.subgroup is not None:
-            tables["estimates"]["n"] = int(target.rows.sum())
-        return Answer(tables, findings)
-
-    def join(self, cohort: Cohort, answers: Sequence[tuple[Target, Answer]]) -> Answer:
-        """Stack the targets' answers, with intervals that hold for all of them together."""
-        findings = [finding for _, answer in answers for finding in answer.findings]
-        if len(answers) == 1 and self.by is None:
-            return Answer(answers[0][1].tables, findings)
-        stacked: dict[str, list[pd.DataFrame]] = {}
-        for target, answer in answers:
-            # What disqualifies one subgroup leaves the others standing.
-            estimates = answer.tables["estimates"]
-            sound = not any(finding.disqualifies for finding in answer.findings)
-            estimates["supported"] = estimates.get("supported", True) & sound
-
-            for name, table in answer.tables.items():
-                labelled = table.assign(subgroup=target.subgroup) if self.by else table
-                stacked.setdefault(name, []).append(
-                    table.add_suffix(f" ({target.name})") if name.startswith("row_") else labelled
-                )
-        tables = {
-            name: pd.concat(
-                parts, axis=int(name.startswith("row_")), ignore_index=not name.startswith("row_")
-            )
-            for name, parts in stacked.items()
-        }
-        tables["estimates"] = self._with_joint_band(cohort, tables, self.estimand.endswith("_ratio"))
-        return Answer(tables, [replace(finding, disqualifies=False) for finding in findings])
-
-    def _with_joint_band(self, cohort: Cohort, tables: Tables, is_ratio: bool) -> pd.DataFrame:
-        estimates = tables["estimates"]
-        limits = contrast(crude_means(cohort, self.outcome, self.targets(cohort)[0]), self.estimand).limits
-        with np.errstate(divide="ignore"):
-            values = (
-                np.log(estimates["estimate"].to_numpy()) if is_ratio else estimates["estimate"].to_numpy()
-            )
-        together = Estimate(
-            tuple(estimates["contrast"]), values, tables["row_influence"].to_numpy(), None, limits, is_ratio
-        )
-        joint = self.intervals(cohort, together, estimates["std_error"].to_numpy())
-        return estimates.assign(band_lower=joint["band_lower"], band_upper=joint["band_upper"])
 
 
 class Adjusted(ArmComparison):

@@ -7,6 +7,7 @@ from halengine.arrays import Bools, Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.sample import Sample, Target, effective_size
 from halengine.findings import Finding, note, unsupported, warning
+from halengine.inference import unit_totals
 
 WEAK_OVERLAP = 0.05
 """The share of a population that may have truncated weights before a warning."""
@@ -21,22 +22,24 @@ def overlap_findings(sample: Sample, target: Target, *, extrapolates: bool = Fal
     """Judge overlap for this target. An estimator that `extrapolates` has declared that it needs less."""
     cohort, findings = sample.cohort, []
     share, within = target.share(cohort), f" in {target.subgroup}" if target.subgroup else ""
-    shortfall = _shortfall(sample, target)
-    sizes = effective_size(target.weights(sample))
+    shortfall, units = _shortfall(sample, target), "people" if cohort.clusters is None else "clusters"
+    sizes = effective_size(unit_totals(target.weights(sample), cohort.clusters))
     for column, label in enumerate(target.labels(cohort)):
         arm = f"{cohort.layout.treatment} = {label}"
         lacking = shortfall[:, column] > 0
         if np.mean(share * shortfall[:, column]) > MOST_EXTRAPOLATED:
             message = (
-                f"About {np.mean(share * lacking):.0%} of the population asked about{within} has almost no chance "
-                f"of being observed with {arm}{_describe(cohort, lacking, share > 0)}. For them the result is "
+                f"About {np.mean(share * lacking):.0%} of the population asked about{within} has almost "
+                "no chance "
+                f"of being observed with {arm}{_describe(cohort, lacking, share > 0)}. "
+                "For them the result is "
                 "an extrapolation. Narrow the study with `where` to people who could have had either arm"
                 + ("." if target.treated else ', or try `estimand = "att"`.')
             )
             findings.append((warning if extrapolates else unsupported)("no_overlap", message))
         elif sizes[column] < LEAST_EFFECTIVE_SIZE and not extrapolates:
             message = (
-                f"After weighting, the rows with {arm}{within} are worth only {sizes[column]:.1f} people. "
+                f"After weighting, the rows with {arm}{within} are worth only {sizes[column]:.1f} {units}. "
                 "Collect more, merge small arms, or narrow the study to people who could have had either arm."
             )
             findings.append(unsupported("tiny_effective_size", message))

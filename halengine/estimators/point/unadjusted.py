@@ -4,7 +4,7 @@ from typing import Literal
 
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
-from halengine.estimators.point.base import ArmComparison
+from halengine.estimators.point.comparison import ArmComparison
 from halengine.estimators.point.means import crude_means, crude_weights
 from halengine.estimators.point.sample import Target
 from halengine.steps import Inputs

@@ -1,0 +1,141 @@
+"""From arm means to the rows of an answer: estimands, subgroups and joint intervals."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from halengine.arrays import Floats, Tables
+from halengine.cohort.cohort import Cohort
+from halengine.errors import did_you_mean
+from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.point.means import crude_means, crude_weights
+from halengine.estimators.point.sample import Target, effective_size, targets
+from halengine.findings import Finding, warning
+from halengine.inference import Estimate, contrast
+from halengine.steps import is_row_level
+
+MOST_SUBGROUPS = 20
+FEWEST_IN_SUBGROUP_ARM = 5
+
+
+class ArmComparison(Estimator):
+    """Turns arm means, for each target population, into the rows of an answer."""
+
+    estimand: Literal["ate", "att", "risk_ratio", "odds_ratio", "arm_means"]
+    by: str | None = None
+    """A covariate whose levels are subgroups."""
+
+    def targets(self, cohort: Cohort) -> list[Target]:
+        return targets(cohort, self.estimand, self.by)
+
+    def problems(self, cohort: Cohort) -> list[str]:
+        cohort = self.view(cohort)
+        y = cohort.y(self.outcome)
+        if self.estimand == "risk_ratio" and np.nanmin(y) < 0:
+            return [
+                f"A ratio needs an outcome that is never negative, and {self.outcome!r} is. Ask for 'ate'."
+            ]
+        if self.estimand == "odds_ratio" and (np.nanmin(y) < 0 or np.nanmax(y) > 1):
+            return [
+                f"An odds ratio needs an outcome between 0 and 1, and {self.outcome!r} is not. Ask for 'ate'."
+            ]
+        return [] if self.by is None else self._subgroup_problems(cohort, self.by)
+
+    def _subgroup_problems(self, cohort: Cohort, by: str) -> list[str]:
+        if by not in cohort.covariates:
+            return [
+                f"`by` names {by!r}, "
+                f"which is not in `covariates`.{did_you_mean(by, cohort.covariates) or ' Add it.'}"
+            ]
+        if (levels := cohort.covariates[by].nunique()) > MOST_SUBGROUPS:
+            return [
+                f"{by!r} has {levels} values, and subgroups stop at {MOST_SUBGROUPS}. "
+                "Group its values, or ask for the estimand 'cate'."
+            ]
+        return [
+            f"The subgroup {target.subgroup} has {count} observed outcomes in arm {label!r}, and needs "
+            f"{FEWEST_IN_SUBGROUP_ARM}. Merge it with another, or leave it out with `where`."
+            for target in self.targets(cohort)
+            for label, count in zip(
+                target.labels(cohort),
+                (crude_weights(cohort, self.outcome, target) > 0).sum(axis=0),
+                strict=True,
+            )
+            if count < FEWEST_IN_SUBGROUP_ARM
+        ]
+
+    def compare(
+        self,
+        cohort: Cohort,
+        target: Target,
+        means: Estimate,
+        weights: Floats,
+        std_errors: Floats | None = None,
+    ) -> Answer:
+        """The answer for one target, whose residuals had these `weights`."""
+        findings: list[Finding] = []
+        seen = weights > 0
+        counts = {"observed": seen.sum(axis=0)}
+        if cohort.outcome(self.outcome).type == "binary":
+            counts["events"] = events = np.nan_to_num(cohort.y(self.outcome)) @ seen
+            rarer = np.minimum(events, counts["observed"] - events)
+            means = self.inference(cohort).allow_for_few_events(means, rarer, effective_size(weights))
+        tables = self.compare_arms(cohort, means, crude_means(cohort, self.outcome, target), std_errors)
+        undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
+        if undefined.any():
+            tables["estimates"]["supported"] = ~undefined
+            message = (
+                "An arm has no events, or nothing but events, so this ratio is undefined. "
+                "Ask for the difference, 'ate'."
+            )
+            findings.append(warning("undefined_ratio", message))
+        tables["arm_means"] = tables["arm_means"].assign(**counts)
+        if target.subgroup is not None:
+            tables["estimates"]["n"] = int(target.rows.sum())
+        return Answer(tables, findings)
+
+    def join(self, cohort: Cohort, answers: Sequence[tuple[Target, Answer]]) -> Answer:
+        """Stack the targets' answers, with intervals that hold for all of them together."""
+        findings = [finding for _, answer in answers for finding in answer.findings]
+        if len(answers) == 1 and self.by is None:
+            return Answer(answers[0][1].tables, findings)
+        for _, answer in answers:
+            # What disqualifies one target leaves the others standing.
+            estimates = answer.tables["estimates"]
+            sound = not any(finding.disqualifies for finding in answer.findings)
+            estimates["supported"] = estimates.get("supported", True) & sound
+        tables = _stacked(answers)
+        tables["estimates"] = self._with_joint_band(cohort, tables)
+        return Answer(tables, [replace(finding, disqualifies=False) for finding in findings])
+
+    def _with_joint_band(self, cohort: Cohort, tables: Tables) -> pd.DataFrame:
+        estimates = tables["estimates"]
+        like = contrast(crude_means(cohort, self.outcome, self.targets(cohort)[0]), self.estimand)
+        shown = estimates["estimate"].to_numpy()
+        together = replace(
+            like,
+            labels=tuple(estimates["contrast"]),
+            values=np.log(shown) if like.log_scale else shown,
+            influence=tables["row_influence"].to_numpy(),
+        )
+        joint = self.intervals(cohort, together, estimates["std_error"].to_numpy())
+        return estimates.assign(band_lower=joint["band_lower"], band_upper=joint["band_upper"])
+
+
+def _stacked(answers: Sequence[tuple[Target, Answer]]) -> Tables:
+    """Summaries one below another, labelled by subgroup; patient-level tables side by side."""
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for target, answer in answers:
+        for name, table in answer.tables.items():
+            if is_row_level(name):
+                table = table.add_suffix(f" ({target.name})")
+            elif target.subgroup is not None:
+                table = table.assign(subgroup=target.subgroup)
+            parts.setdefault(name, []).append(table)
+    return {
+        name: pd.concat(tables, axis=1) if is_row_level(name) else pd.concat(tables, ignore_index=True)
+        for name, tables in parts.items()
+    }

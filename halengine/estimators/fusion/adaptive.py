@@ -56,19 +56,19 @@ class Adapting(Fusion):
         tables = inputs["pooled"]
         summary = tables["summary"].iloc[0]
         message = (
-            f"Pooling the sources gives {summary.pooled:.3g}, of which the bias model puts {summary.bias:.3g} "
-            "down to enrolment. The result is the trial's effect averaged over the covariates of all sources, "
-            "which differs from that in the trial population if the effect varies."
+            f"Pooling the sources gives {summary.pooled:.3g}, of which the bias model puts "
+            f"{summary.bias:.3g} down to enrolment. The result is the trial's effect averaged over the "
+            "covariates of all sources, which differs from that in the trial population if the effect varies."
         )
         findings = [note("pooled_population", message)]
         if summary.unlike_trial > MOST_EXTRAPOLATED:
             message = (
-                f"About {summary.unlike_trial:.0%} of the pooled population is unlike anyone in the trial, and "
-                "its effect is extrapolated. Apply the trial's eligibility criteria with `where`."
+                f"About {summary.unlike_trial:.0%} of the pooled population is unlike anyone in the trial, "
+                "and its effect is extrapolated. Apply the trial's eligibility criteria with `where`."
             )
             findings.append(warning("beyond_trial", message))
         if len(trial) < SMALL_TRIAL:
-            message = f"With under {SMALL_TRIAL} trial patients this interval may be too narrow. Prefer 'protected'."
+            message = f"With under {SMALL_TRIAL} trial patients, this interval may be too narrow."
             findings.append(warning("small_trial", message))
         estimates = tables["estimates"].assign(population=POOLED_POPULATION)
         return Answer({"estimates": estimates, "bias_model": tables["bias_model"]}, findings)
@@ -80,7 +80,7 @@ class Adaptive(Adapting):
     borrowing: Literal["atmle"]
 
     def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
-        return bias_findings(biases, 0.0, "The bias model allows for it.")
+        return bias_findings(biases, "The bias model allows for it.")
 
 
 class AdaptiveSelecting(Adapting):
@@ -97,8 +97,9 @@ class AdaptiveSelecting(Adapting):
         problems = super().problems(cohort)
         if self.assume is None:
             problems.append(
-                "'atmle_select' covers far less often than it claims when the external effect has a small bias. "
-                "To run it all the same, declare `assume = \"bias_absent_or_large\"`; or use 'bounded' or 'atmle'."
+                "'atmle_select' covers far less often than it claims when the external effect has a small "
+                "bias. Use 'bounded' or 'atmle', or to run it all the same, declare "
+                '`assume = "bias_absent_or_large"`.'
             )
         if (donors := find_donors(cohort, self.outcome)) and len(pool(donors).arms) < 2:
             problems.append("'atmle_select' needs external data in both arms. Use 'bounded' or 'atmle'.")
@@ -109,5 +110,5 @@ class AdaptiveSelecting(Adapting):
             f"atmle_select: {self.caveat}. The data cannot confirm that, and the interval ignores the "
             "choice of the bias model."
         )
-        detected = bias_findings(biases, 0.0, "The bias model may have allowed for only part of it.")
+        detected = bias_findings(biases, "The bias model may have allowed for only part of it.")
         return [warning("assumed_bias", message), *detected]

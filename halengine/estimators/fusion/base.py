@@ -6,15 +6,16 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import field_validator
+from pydantic import model_validator
 
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer, Estimator
 from halengine.estimators.fusion.donors import Donor, Screening, find_donors
 from halengine.estimators.fusion.evidence import (
-    Evidence,
     bias_table,
     overlap_findings,
+    shift_findings,
+    shift_table,
     weigh_evidence,
 )
 from halengine.estimators.fusion.transport import Standardised, Transport
@@ -22,7 +23,7 @@ from halengine.estimators.point.sample import targets
 from halengine.estimators.point.tmle import TrialOnly
 from halengine.estimators.survival import SurvivalTmle
 from halengine.findings import Finding
-from halengine.inference import Estimate, contrast
+from halengine.inference import Estimate
 from halengine.sensitivity import judge_negative_control
 from halengine.steps import Inputs, Step
 
@@ -41,13 +42,14 @@ class Fusion(Estimator):
     def suits(cls, keys: dict[str, Any]) -> bool:
         return keys.get("borrowing", "protected") in cls.choices("borrowing")
 
-    @field_validator("borrowing", mode="before")
+    @model_validator(mode="before")
     @classmethod
     def _name_the_choices(cls, given: Any) -> Any:
-        if not cls.suits({"borrowing": given}):
+        if isinstance(given, dict) and not cls.suits(given):
             raise ValueError(
-                "choose 'protected' (any estimand), 'bounded' (a difference or a ratio), or 'atmle' or "
-                "'atmle_select' ('ate' of a continuous or binary outcome)"
+                f"`borrowing` cannot be {given.get('borrowing')!r} here. Choose 'protected' (any estimand), "
+                "'bounded' (a difference or a ratio), or 'atmle' or 'atmle_select' ('ate' of a continuous or "
+                "binary outcome)"
             )
         return given
 
@@ -80,56 +82,58 @@ class Fusion(Estimator):
         return [{"estimator": "trial_only", **narrowed}, *self.trial_only.companions(cohort)]
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        donors = find_donors(cohort, self.outcome)
-        rmst = self.estimand == "rmst"
+        donors, rmst = find_donors(cohort, self.outcome), self.estimand == "rmst"
         transports = [
             Transport(donor=donor, outcome=self.outcome, rmst=rmst, learners=self.learners, seed=self.seed)
             for donor in donors
         ]
+        # Under one name, it is computed once for every way of borrowing.
+        alone = self.trial_only.model_copy(
+            update={"name": f"{self.outcome}, trial alone", "role": "companion"}
+        )
         return {
             **self.trial_only.needs(cohort),
+            "alone": alone,
             "screening": Screening(outcome=self.outcome),
             **{f"donor.{index}": step for index, step in enumerate(transports)},
             **(self.borrowing_needs(cohort, donors) if donors else {}),
         }
 
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
-        alone, donors = self.trial_only.answer(cohort, inputs), read_donors(inputs)
-        answer = self.borrow(cohort, inputs) if donors else alone
-        biases = bias_table(self.evidence(cohort, inputs, alone), cohort.layout.arms)
+        donors, alone = read_donors(inputs), inputs["alone"]["estimates"]
+        answer = self.borrow(cohort, inputs) if donors else self.trial_only.answer(cohort, inputs)
+        estimates, compared = answer.tables["estimates"], self._compare_sources(cohort, inputs)
         external = sum(int(donor.arms["rows"].sum()) for donor in donors)
-        estimates = answer.tables["estimates"]
-        gain = _gain_table(
-            estimates, alone.tables["estimates"], len(cohort), self.estimand.endswith("_ratio")
-        )
-        answer.tables |= {
+        gain = _gain_table(estimates, alone, self.estimand.endswith("_ratio"))
+        answer.tables |= compared.tables | {
             "estimates": estimates.drop(columns=BOUND_COLUMNS, errors="ignore").assign(
                 n=estimates.get("n", len(cohort) + external), borrowing=self.borrowing, caveat=self.caveat
             ),
             "fusion": gain.assign(borrowing=self.borrowing, n_external=external),
-            "external_bias": biases,
         }
         screened = [Finding(*row) for row in inputs["screening"]["findings"].itertuples(index=False)]
-        is_control = self.role == "negative_control"
-        judged = self._judge_negative_control(cohort, biases) if is_control else self.judge_bias(biases)
-        answer.findings += [*screened, *overlap_findings(donors, cohort.layout.arms), *judged]
+        answer.findings += [*screened, *overlap_findings(donors, cohort.layout.arms), *compared.findings]
         return answer
 
-    def evidence(self, trial: Cohort, inputs: Inputs, answer: Answer) -> list[Evidence]:
-        """Each donor's effect beside the trial's, which is `answer`, computed from these `inputs`."""
-        means, inference = self._arm_means(trial, inputs), self.inference(trial)
-        estimand = "ate" if self.estimand in ("att", "arm_means") else self.estimand
-        estimates = answer.tables["estimates"]
-        errors = estimates["std_error"].to_numpy()
-        if estimand != self.estimand or "subgroup" in estimates:
-            errors = inference.std_errors(contrast(means, estimand))
-        return list(weigh_evidence(means, errors, read_donors(inputs), estimand, inference))
-
-    def _arm_means(self, trial: Cohort, inputs: Inputs) -> Estimate:
+    def arm_means(self, trial: Cohort, inputs: Inputs) -> Estimate:
+        """Each arm's mean, risk or restricted mean in the whole trial."""
         analysis = self.trial_only
         if isinstance(analysis, SurvivalTmle):
             return analysis.arm_means(trial, inputs)[0]
         return analysis.means(analysis.sample(trial, inputs), targets(trial, "ate")[0], inputs)
+
+    def _compare_sources(self, trial: Cohort, inputs: Inputs) -> Answer:
+        """How each donor's effect, and its mean in each arm, differ from the whole trial's."""
+        means, donors, inference = self.arm_means(trial, inputs), read_donors(inputs), self.inference(trial)
+        estimand, alone = "ate" if self.estimand in ("att", "arm_means") else self.estimand, inputs["alone"]
+        same_rows = estimand == self.estimand and "subgroup" not in alone["estimates"]
+        errors = alone["estimates"]["std_error"].to_numpy() if same_rows else None
+        biases = bias_table(weigh_evidence(means, donors, estimand, inference, errors), means.labels)
+        shifts = shift_table(weigh_evidence(means, donors, "arm_means", inference))
+        is_control = self.role == "negative_control"
+        judged = self._judge_negative_control(trial, biases) if is_control else self.judge_bias(biases)
+        findings = [*judged, *shift_findings(shifts, self.outcome, self.alpha)]
+        return Answer({"external_bias": biases, "external_arms": shifts}, findings)
 
     def _judge_negative_control(self, trial: Cohort, biases: pd.DataFrame) -> list[Finding]:
         return [
@@ -147,17 +151,14 @@ def read_donors(inputs: Inputs) -> list[Standardised]:
     return [Standardised.read(tables) for name, tables in inputs.items() if name.startswith("donor.")]
 
 
-def _gain_table(fused: pd.DataFrame, alone: pd.DataFrame, rows: int, is_ratio: bool) -> pd.DataFrame:
+def _gain_table(fused: pd.DataFrame, alone: pd.DataFrame, is_ratio: bool) -> pd.DataFrame:
     """Each fused interval beside the trial's. Width falls as the square root of a trial's size."""
-    shown = ["estimate", "lower", "upper"]
+    shown, size = ["estimate", "lower", "upper"], alone["n"].to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
-        limits = np.array([table[["lower", "upper"]].to_numpy() for table in (fused, alone)])
-        fused_width, trial_width = np.diff(np.log(limits) if is_ratio else limits)[..., 0]
+        limits = np.array([[table["lower"], table["upper"]] for table in (fused, alone)])
+        fused_width, trial_width = np.diff(np.log(limits) if is_ratio else limits, axis=1)[:, 0]
         ratio = fused_width / trial_width
-        size = alone.get("n", rows)
-        gained = size * (1 / ratio**2 - 1)
-    table = fused.reindex(
-        columns=["contrast", *fused.columns.intersection(["subgroup"]), *shown, *BOUND_COLUMNS]
-    )
+        gain = {"n_trial": size, "width_ratio": ratio, "patients_gained": size * (1 / ratio**2 - 1)}
+    own = {name: fused[name] for name in ("contrast", "subgroup", *shown) if name in fused}
     beside = {f"trial_{name}": alone[name] for name in shown}
-    return table.assign(**beside, n_trial=size, width_ratio=ratio, patients_gained=gained)
+    return pd.DataFrame(own | beside | gain | {name: fused.get(name, np.nan) for name in BOUND_COLUMNS})

@@ -13,8 +13,9 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
 from halengine.estimators.fusion.base import read_donors
 from halengine.estimators.fusion.bias_aware import Tradeoff
-from halengine.estimators.fusion.evidence import Evidence, bias_findings, overlap_findings
+from halengine.estimators.fusion.evidence import Evidence, bias_findings, overlap_findings, weigh_evidence
 from halengine.estimators.fusion.protected import Protecting, scored_inputs
+from halengine.estimators.fusion.transport import Standardised
 from halengine.findings import Finding, note
 from halengine.steps import Inputs
 
@@ -45,7 +46,9 @@ class Bounding(Protecting):
 
     def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
         protected = super().borrow(trial, inputs)
-        evidence = self.evidence(trial, scored_inputs(inputs), protected)
+        means, donors = self.arm_means(trial, scored_inputs(inputs)), read_donors(inputs)
+        errors = protected.tables["estimates"]["std_error"].to_numpy()
+        evidence = weigh_evidence(means, donors, self.estimand, self.inference(trial), errors)
         rows, grids = protected.tables["estimates"].to_dict("records"), []
         for row, item in zip(rows, evidence, strict=True):
             if item.donors:
@@ -53,12 +56,9 @@ class Bounding(Protecting):
                 row |= changes
                 grids.append(grid)
         estimates = pd.DataFrame(rows).assign(interval="bias_aware")
-        if trial.outcome(self.outcome).type != "continuous" and self.estimand == "ate":
-            for table in (estimates, *grids):
-                table[LIMITS] = table[LIMITS].clip(-1, 1)
-        findings = [*protected.findings, self._assumption(trial, inputs)]
+        findings = [*protected.findings, self._assumption(trial, donors)]
         if any(row.get("external_weight") for row in rows):
-            strained = overlap_findings(read_donors(inputs), trial.layout.arms)
+            strained = overlap_findings(donors, trial.layout.arms)
             findings += [replace(finding, disqualifies=True) for finding in strained]
         bounds = pd.concat(grids, ignore_index=True) if grids else pd.DataFrame()
         return Answer({"estimates": estimates, "bias_bounds": bounds}, findings)
@@ -68,7 +68,7 @@ class Bounding(Protecting):
             f"That lies beyond the declared bound of {self.bias_bound:g}, on which this interval rests. "
             "Rely on the protected or trial-only result."
         )
-        return bias_findings(biases, self.bias_bound or 0.0, consequence)
+        return bias_findings(biases, consequence, self.bias_bound)
 
     def _trade_off(self, evidence: Evidence, contrasts: int) -> tuple[dict[str, float], pd.DataFrame]:
         """One contrast's row at the declared bound, and its results over a grid of bounds."""
@@ -88,24 +88,18 @@ class Bounding(Protecting):
         low, high = evidence.shown(jointly.at(np.array([declared]))[["lower", "upper"]].to_numpy()[0])
         band = {"band_lower": min(low, row["lower"]), "band_upper": max(high, row["upper"])}
         grid = grid.drop(columns=["std_error", "p_value"])
-        described = grid.assign(contrast=evidence.contrast, declared=grid["bias_bound"] == declared)
+        described = grid.assign(contrast=evidence.label, declared=grid["bias_bound"] == declared)
         return row | band | {"tipping_bound": tipping}, described
 
-    def _assumption(self, trial: Cohort, inputs: Inputs) -> Finding:
+    def _assumption(self, trial: Cohort, donors: list[Standardised]) -> Finding:
         scale = " on the log scale" if self.estimand.endswith("_ratio") else ""
-        partial = [
-            repr(donor.source) for donor in read_donors(inputs) if len(donor.arms) < len(trial.layout.arms)
-        ]
-        return note(
-            "declared_bound",
+        message = (
             "This interval is valid only if each source's effect, in the trial population, is within "
             f"{self.bias_bound:g} of the trial's{scale}. The data cannot confirm that."
-            + (
-                f" Where a source lacks an arm ({', '.join(partial)}), any shift in its outcomes counts in full."
-                if partial
-                else ""
-            ),
         )
+        if partial := [repr(donor.source) for donor in donors if len(donor.arms) < len(trial.layout.arms)]:
+            message += f" Where a source lacks an arm ({', '.join(partial)}), any shift in it counts in full."
+        return note("declared_bound", message)
 
 
 class Bounded(Bounding):

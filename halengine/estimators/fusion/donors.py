@@ -104,7 +104,7 @@ def _shortage(cohort: Cohort, outcome: str | None, rows: Bools) -> str | None:
         follow_up = FollowUp.of(cohort, outcome, rows)
         if (
             follow_up.censored.any()
-            and (count := np.sum(follow_up.time >= follow_up.horizon)) < FEWEST_EVENTS
+            and (count := int(np.sum(follow_up.time >= follow_up.horizon))) < FEWEST_EVENTS
         ):
             return f"{count} patients followed to the horizon, and needs {FEWEST_EVENTS}"
     return None

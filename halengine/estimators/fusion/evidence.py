@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,86 +16,117 @@ from halengine.inference import Estimate, Inference, contrast
 
 @dataclass(frozen=True)
 class Evidence:
-    """Estimates of one contrast: the trial's, then each donor's. A ratio is on the log scale."""
+    """Estimates of one contrast or arm mean: the trial's, then each donor's. A ratio is on the log scale."""
 
-    contrast: str
+    label: str
     values: Floats
     covariance: Floats
     donors: tuple[Standardised, ...]
     inference: Inference
     log_scale: bool
+    limits: tuple[float, float]
 
     def shown(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.exp(values) if self.log_scale else values
+            return np.exp(values) if self.log_scale else np.clip(values, *self.limits)
+
+    def gaps(self) -> Iterator[tuple[Standardised, dict[str, Any]]]:
+        """For each donor, its estimate, and that estimate's excess over the trial's."""
+        sides, covariance = np.array([0, -1, 1]) * self.inference.critical, self.covariance
+        for k, donor in enumerate(self.donors, start=1):
+            estimate = self.shown(self.values[k] + sides * np.sqrt(covariance[k, k]))
+            bias = self.values[k] - self.values[0]
+            error = np.sqrt(max(covariance[0, 0] + covariance[k, k] - 2 * covariance[0, k], 1e-300))
+            names = ["estimate", "lower", "upper", "bias", "bias_lower", "bias_upper"]
+            test = {"bias_std_error": error, "bias_p_value": float(self.inference.p_values(bias / error))}
+            yield donor, dict(zip(names, [*estimate, *(bias + sides * error)], strict=True)) | test
 
 
 def weigh_evidence(
     trial_means: Estimate,
-    std_errors: Floats,
     donors: Sequence[Standardised],
     estimand: str,
     inference: Inference,
-) -> Iterator[Evidence]:
-    """Each contrast's evidence. `std_errors` are the trial's as reported, which may exceed its curve's."""
-    trial = contrast(trial_means, estimand)
+    std_errors: Floats | None = None,
+) -> list[Evidence]:
+    """The evidence on each of the estimand's rows. `std_errors` are the trial's, as it reports them."""
+    trial, evidence = contrast(trial_means, estimand), []
     effects = [donor.effect(trial_means, estimand) for donor in donors]
+    errors = inference.std_errors(trial) if std_errors is None else std_errors
     for k, label in enumerate(trial.labels):
+        arms = [k] if estimand == "arm_means" else [0, k + 1]
         used = [
             (donor, effect)
             for donor, effect in zip(donors, effects, strict=True)
-            if donor.informs(k + 1) and np.isfinite([effect.values[k], trial.values[k]]).all()
+            if np.isin(arms, donor.arms["arm"]).any() and np.isfinite(effect.values[k] - trial.values[k])
         ]
         estimates = [trial, *(effect for _, effect in used)]
         covariance = inference.covariance(np.column_stack([item.influence[:, k] for item in estimates]))
         covariance += np.diag([0.0 if item.floor is None else item.floor[k, k] for item in estimates])
-        covariance[0, 0] = std_errors[k] ** 2
-        freedom = min([inference.degrees_of_freedom, *(d.arms["degrees_of_freedom"].min() for d, _ in used)])
-        yield Evidence(
-            label,
-            np.array([item.values[k] for item in estimates]),
-            covariance,
-            tuple(donor for donor, _ in used),
-            replace(inference, degrees_of_freedom=freedom),
-            trial.log_scale,
-        )
+        covariance[0, 0] = errors[k] ** 2
+        freedom = min([inference.degrees_of_freedom, *(donor.degrees_of_freedom for donor, _ in used)])
+        values, sources = np.array([item.values[k] for item in estimates]), tuple(donor for donor, _ in used)
+        sampled = replace(inference, degrees_of_freedom=freedom)
+        evidence.append(Evidence(label, values, covariance, sources, sampled, trial.log_scale, trial.limits))
+    return evidence
 
 
-def bias_table(evidence: Sequence[Evidence], arms: Sequence[str]) -> pd.DataFrame:
-    """A row for each contrast and donor: the donor's effect, and its excess over the trial's."""
-    rows = []
-    for item in evidence:
-        sides, covariance = np.array([0, -1, 1]) * item.inference.critical, item.covariance
-        for k, donor in enumerate(item.donors, start=1):
-            bias = item.values[k] - item.values[0]
-            error = np.sqrt(max(covariance[0, 0] + covariance[k, k] - 2 * covariance[0, k], 1e-300))
-            effect = item.shown(item.values[k] + sides * np.sqrt(covariance[k, k]))
-            rows.append(
-                {
-                    "source": donor.source,
-                    "contrast": item.contrast,
-                    "arms": ", ".join(arms[arm] for arm in donor.arms["arm"]),
-                    "n": donor.arms["rows"].sum(),
-                    "effective_n": donor.arms["effective_size"].sum(),
-                    **dict(zip(["estimate", "lower", "upper"], effect, strict=True)),
-                    **dict(zip(["bias", "bias_lower", "bias_upper"], bias + sides * error, strict=True)),
-                    "bias_std_error": error,
-                    "bias_p_value": float(item.inference.p_values(bias / error)),
-                }
+def bias_table(contrasts: Sequence[Evidence], arms: Sequence[str]) -> pd.DataFrame:
+    """A row for each contrast and donor."""
+    return pd.DataFrame(
+        {
+            "source": donor.source,
+            "contrast": evidence.label,
+            "arms": ", ".join(arms[arm] for arm in donor.arms["arm"]),
+            "n": donor.arms["rows"].sum(),
+            "effective_n": donor.arms["effective_size"].sum(),
+            **gap,
+        }
+        for evidence in contrasts
+        for donor, gap in evidence.gaps()
+    )
+
+
+def shift_table(arms: Sequence[Evidence]) -> pd.DataFrame:
+    """A row for each arm and each donor that has it."""
+    return pd.DataFrame(
+        {"source": donor.source, "arm": evidence.label, "trial_estimate": evidence.values[0], **gap}
+        for evidence in arms
+        for donor, gap in evidence.gaps()
+    )
+
+
+def shift_findings(shifts: pd.DataFrame, outcome: str, alpha: float) -> list[Finding]:
+    """A warning for each donor of several arms whose outcomes differ from the trial's (Bonferroni).
+
+    A bias in one arm shows more clearly here than in the effect, which also carries the other arm's noise.
+    """
+    findings = []
+    for source in dict.fromkeys(shifts.get("source", ())):
+        rows = [row for row in shifts.itertuples() if row.source == source]
+        if len(rows) > 1 and min(row.bias_p_value for row in rows) < alpha / len(rows):
+            listed = " and by ".join(
+                f"{row.bias:.3g} ({row.bias_lower:.3g} to {row.bias_upper:.3g}) in arm {row.arm!r}"
+                for row in rows
             )
-    return pd.DataFrame(rows)
+            message = (
+                f"Bias detected in the outcomes of {source!r}: at the trial's covariates, {outcome!r} differs "
+                f"from the trial's by {listed}. Only a shift that the arms share cancels in a difference."
+            )
+            findings.append(warning("external_shift", message))
+    return findings
 
 
-def bias_findings(biases: pd.DataFrame, bound: float, consequence: str) -> list[Finding]:
-    """A warning for each donor whose bias the data place beyond `bound`."""
+def bias_findings(biases: pd.DataFrame, consequence: str, bound: float | None = None) -> list[Finding]:
+    """A warning for each donor whose bias the data place beyond `bound`, or away from zero."""
     return [
         warning(
-            "bias_beyond_bound" if bound else "external_bias",
+            "external_bias" if bound is None else "bias_beyond_bound",
             f"Bias detected in {row.source!r}: its effect ({row.contrast}) differs from the trial's by "
             f"{row.bias:.3g}, with the interval {row.bias_lower:.3g} to {row.bias_upper:.3g}. {consequence}",
         )
         for row in biases.itertuples()
-        if row.bias_lower > bound or row.bias_upper < -bound
+        if max(row.bias_lower, -row.bias_upper) > (bound or 0)
     ]
 
 

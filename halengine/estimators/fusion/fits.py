@@ -97,7 +97,7 @@ def outcome_needs(
     return needs
 
 
-def propensity_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str, Step]:
+def donor_propensity_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str, Step]:
     """The fits behind `donor_propensity`: none for one arm, one for two, else one for each."""
     return {
         f"propensity.{arm}": DonorPropensity(donor=donor, arm=arm, learner=learners.propensity, seed=seed)
@@ -108,7 +108,7 @@ def propensity_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str
 def selection_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str, Step]:
     """The fits of who is in the trial and who gets which arm outside it."""
     enrolment = Enrolment(donor=donor, learner=learners.propensity, seed=seed)
-    return {"enrolment": enrolment, **propensity_needs(donor, learners, seed)}
+    return {"enrolment": enrolment, **donor_propensity_needs(donor, learners, seed)}
 
 
 def donor_propensity(pair: Cohort, donor: Donor, inputs: Inputs, *, held_out: bool = True) -> Floats:

@@ -31,7 +31,7 @@ class Protecting(Fusion):
         return self.trial_only.answer(trial, scored_inputs(inputs))
 
     def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
-        return bias_findings(biases, 0.0, "The protected estimate does not inherit it.")
+        return bias_findings(biases, "The protected estimate does not inherit it.")
 
 
 class Protected(Protecting):

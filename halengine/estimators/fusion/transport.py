@@ -58,25 +58,31 @@ class Transport(Step):
         expected, y = self._targeted(cohort, expected[:, arms], np.nan_to_num(y), weights), np.nan_to_num(y)
         means = trial.weights @ expected[:size] / size
         inference = Inference.of(external, alpha=0.05, seed=self.seed)
-        covariance = inference.covariance(weights * (y[size:, None] - expected[size:]))
+        residuals, sizes = weights * (y[size:, None] - expected[size:]), effective_size(weights)
+        covariance = inference.covariance(residuals)
+        if cohort.outcome(self.outcome).type != "continuous" and not self.rmst:
+            rarer = np.round(np.minimum(means, 1 - means) * sizes)
+            risks = inference.allow_for_few_events(Estimate((), means, residuals, covariance), rarer, sizes)
+            covariance = np.asarray(risks.floor)
         summary = {
             "source": self.donor.name,
             "arm": arms,
             "mean": means,
             "rows": np.bincount(external.arm)[arms],
-            "effective_size": effective_size(weights),
+            "effective_size": sizes,
             "extrapolated": extrapolated,
             "degrees_of_freedom": float(inference.degrees_of_freedom),
         }
         names = [str(arm) for arm in arms]
         return {
             "arms": pd.DataFrame(summary),
+            "fits": pd.concat([tables["fits"][["fit", "converged"]] for tables in inputs.values()]),
             "covariance": pd.DataFrame(covariance, columns=names),
             "row_influence": pd.DataFrame(trial.weights[:, None] * (expected[:size] - means), columns=names),
         }
 
     def _outcomes(self, cohort: Cohort, inputs: Inputs) -> tuple[Floats, Floats]:
-        """The donor's regression under each arm, and the outcome or, if censored, a stand-in with its mean."""
+        """The regression under each arm, and the outcome or, for censored times, a pseudo-outcome."""
         if cohort.outcome(self.outcome).type != "time_to_event":
             return predictions(inputs["outcome"]), cohort.y(self.outcome)
         estimand = "rmst" if self.rmst else "ate"
@@ -121,9 +127,9 @@ class Standardised:
     def source(self) -> str:
         return self.arms["source"].iloc[0]
 
-    def informs(self, treated: int) -> bool:
-        """Whether it has either arm of this contrast."""
-        return bool(self.arms["arm"].isin([0, treated]).any())
+    @property
+    def degrees_of_freedom(self) -> float:
+        return self.arms["degrees_of_freedom"].iloc[0]
 
     def effect(self, trial_means: Estimate, estimand: str) -> Estimate:
         """The contrasts, with the trial's mean for each arm that the donor lacks.

@@ -1,0 +1,160 @@
+"""From replicates to each analysis's bias, coverage and power, and the analysis to prefer."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtr
+
+from halengine.arrays import Floats, Tables
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.base import Estimator
+from halengine.estimators.fusion.adaptive import Adapting
+from halengine.estimators.point.sample import targets
+from halengine.findings import Finding, findings_table, note, warning
+from halengine.inference import Estimate, contrast
+from halengine.simulation.model import OutcomeModel, Scenario
+from halengine.simulation.replicates import RECORDED, Replicates, Simulated
+from halengine.steps import Inputs, Step
+
+BATCH = 10
+TOLERATED_SHORTFALL = 0.02
+"""Coverage may fall this far below its level, or further if few replicates make that likely enough."""
+LIKELY_ENOUGH = 0.005
+
+
+class Summary(Simulated):
+    """Gives `simulation`, with a row for each analysis, contrast and scenario, and `findings`."""
+
+    stage = "report"
+
+    replicates: int
+    skipped: tuple[str, ...] = ()
+    """The analyses that cannot be simulated."""
+
+    def label(self, cohort: Cohort) -> str:
+        return "summarise replicates"
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        batches = {
+            f"batch.{start}": Replicates(
+                study=self.study,
+                analyses=self.analyses,
+                start=start,
+                stop=min(start + BATCH, self.replicates),
+            )
+            for start in range(0, self.replicates, BATCH)
+        }
+        return {**super().needs(cohort), **batches}
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        model, chances = self.model(cohort), inputs["assignment"]["row_chances"].to_numpy()
+        batches = [tables["replicates"] for name, tables in inputs.items() if name.startswith("batch.")]
+        runs = dict(list(pd.concat(batches).groupby(["scenario", "analysis", "row"])))
+        rows = []
+        for analysis in self.analyses:
+            for index, scenario in enumerate(model.scenarios):
+                for row, (label, truth) in enumerate(_truths(analysis, model, scenario, chances)):
+                    found = runs.get((index, analysis.name, row), batches[0][:0])[RECORDED].to_numpy(float)
+                    described = {
+                        "analysis": analysis.name,
+                        "estimand": analysis.estimand,
+                        "contrast": label,
+                        "effect": scenario.effect,
+                        "external_bias": scenario.bias,
+                    }
+                    labelled = {"level": 1 - analysis.alpha, "caveat": getattr(analysis, "caveat", "")}
+                    rows.append(described | _performance(found, truth, self.replicates) | labelled)
+        table = pd.DataFrame(rows)
+        skipped = [
+            note("not_simulated", f"The analysis {name!r} gives a curve, and curves are not simulated.")
+            for name in self.skipped
+        ]
+        findings = findings_table([*skipped, *_failure_findings(table), *_verdicts(table)])
+        return {"simulation": table, "findings": findings.assign(analysis="")[["analysis", *findings]]}
+
+
+def _truths(
+    analysis: Estimator, model: OutcomeModel, scenario: Scenario, chances: Floats
+) -> Iterator[tuple[str, Estimate]]:
+    """What each row of the analysis estimates: the model's value over the real patients."""
+    cohort = model.cohort if isinstance(analysis, Adapting) else model.cohort.restrict("primary")
+    expected = model.expected(model.predictors(scenario, biased=False), rmst=analysis.estimand == "rmst")
+    for target in targets(cohort, analysis.estimand, dict(analysis).get("by")):
+        treated = 1.0 if target.treated is None else chances[: len(cohort), target.treated]
+        weights = cohort.weights * target.rows * treated
+        means = np.average(expected[: len(cohort), target.arms], axis=0, weights=weights)
+        effect = contrast(
+            Estimate(target.labels(cohort), means, np.zeros((0, len(means)))), analysis.estimand
+        )
+        for label, one in zip(effect.labels, np.eye(len(effect.labels)), strict=True):
+            within = f"{label} ({target.subgroup})" if target.subgroup else label
+            yield within, effect.transformed([label], one[None] @ effect.values, one[None])
+
+
+def _performance(found: Floats, truth: Estimate, replicates: int) -> dict[str, Any]:
+    """A replicate with no estimate neither covers nor rejects. A ratio's errors are on the log scale."""
+    found, target = found[np.isfinite(found[:, 0])], truth.values[0]
+    estimate, std_error, lower, upper = (pd.Series(column) for column in found.T)
+    if truth.log_scale:
+        estimate, lower, upper = np.log(estimate), np.log(lower), np.log(upper)
+    gives_intervals = lower.notna().any() or not len(found)
+    coverage = ((lower <= target) & (target <= upper)).sum() / replicates if gives_intervals else np.nan
+    rejects = ((lower > truth.null) | (upper < truth.null)).sum() / replicates
+    rejects = rejects if gives_intervals and not np.isnan(truth.null) else np.nan
+    is_null = abs(target - truth.null) < 1e-6 * std_error.mean()
+    return {
+        "truth": np.exp(target) if truth.log_scale else target,
+        "bias": estimate.mean() - target,
+        "bias_mcse": estimate.sem(),
+        "sd": estimate.std(),
+        "mean_std_error": std_error.mean(),
+        "rmse": np.sqrt(((estimate - target) ** 2).mean()),
+        "coverage": coverage,
+        "coverage_mcse": np.sqrt(coverage * (1 - coverage) / replicates),
+        "width": (upper - lower).mean(),
+        "type_1_error": rejects if is_null else np.nan,
+        "power": np.nan if is_null else rejects,
+        "rejection_mcse": np.sqrt(rejects * (1 - rejects) / replicates),
+        "replicates": replicates,
+        "failures": replicates - len(found),
+    }
+
+
+def _failure_findings(table: pd.DataFrame) -> list[Finding]:
+    return [
+        warning(
+            "failed_replicates",
+            f"The analysis {name!r} gave no estimate in up to {failures} of {table['replicates'].iloc[0]} "
+            "replicates, as when an arm has too few patients or events. Those count as misses.",
+        )
+        for name, failures in table.groupby("analysis", sort=False)["failures"].max().items()
+        if failures
+    ]
+
+
+def _verdicts(table: pd.DataFrame) -> Iterator[Finding]:
+    """Which analyses fail to cover and, of those that answer one question and cover, which errs least."""
+    coverage, level, count = table["coverage"], table["level"], table["replicates"]
+    by_chance = bdtr(np.round(coverage * count), count, level) > LIKELY_ENOUGH
+    covers = by_chance | (coverage >= level - TOLERATED_SHORTFALL)
+    rivals: dict[tuple[str, ...], dict[str, float]] = {}
+    for name, rows in table.groupby("analysis", sort=False):
+        if covers[rows.index].all():
+            question = (rows["estimand"].iloc[0], *rows["contrast"])
+            rivals.setdefault(question, {})[str(name)] = np.mean(rows["rmse"] ** 2)
+        elif rows["coverage"].notna().any():
+            worst = rows.loc[rows["coverage"].idxmin()]
+            yield warning(
+                "undercovers",
+                f"The analysis {name!r} covers only {worst.coverage:.0%} of the time when the effect is "
+                f"{worst.effect:g} and the external bias is {worst.external_bias:g}.",
+            )
+    for (estimand, *_), errors in rivals.items():
+        best = min(errors, key=errors.__getitem__)
+        yield note(
+            "recommended",
+            f"Of the analyses of {estimand!r} that cover in every scenario, {best!r} has the least "
+            "mean squared error. Fix the choice, with `plan_hash`, before seeing outcomes.",
+        )

@@ -11,7 +11,6 @@ from halengine.errors import InputError, did_you_mean
 from halengine.steps import is_row_level
 
 if TYPE_CHECKING:
-    from halengine.estimators.base import Estimator
     from halengine.plan import Plan
     from halengine.report.notebook import Plots
     from halengine.store.base import Store
@@ -39,12 +38,23 @@ class Results:
 
     def rows(self, table: str, analysis: str | None = None) -> pd.DataFrame:
         """A patient-level table, such as "used" or "influence", of an analysis; by default, the first."""
-        _, tables = self._stored(analysis)
+        tables = self._stored(analysis)
         names = [name.removeprefix("row_") for name in tables if is_row_level(name)]
         if table not in names:
             hint = did_you_mean(table, names) or f" It has: {', '.join(names) or 'none'}."
             raise InputError(f"This analysis has no patient-level table {table!r}.{hint}")
         return tables[f"row_{table}"].copy()
+
+    def predict_effects(self, rows: pd.DataFrame, analysis: str | None = None) -> pd.DataFrame:
+        """The effect among people like each row, from a "cate" analysis; by default, the first."""
+        from halengine.estimators.curves.prediction import predict_effects
+
+        names = [keys["name"] for keys in self.manifest["analyses"] if keys["estimand"] == "cate"]
+        if not names:
+            raise InputError('Predicted effects need an analysis with `estimand = "cate"`. Add one.')
+        if analysis not in (None, *names):
+            raise InputError(f"{analysis!r} is not a conditional effect. Choose from {', '.join(names)}.")
+        return predict_effects(self.rows("effects", analysis or names[0]), rows)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the self-contained HTML report."""
@@ -58,8 +68,8 @@ class Results:
 
         return plots(self.tables, self.manifest, kind)
 
-    def _stored(self, name: str | None) -> tuple["Estimator", Tables]:
-        """An analysis and all that its step stored, patient-level tables included."""
+    def _stored(self, name: str | None) -> Tables:
+        """All that an analysis stored, patient-level tables included."""
         if self._plan is None or self._store is None:
             raise InputError(
                 "These results hold summaries only. For patient-level tables, use `halengine query`."
@@ -69,7 +79,7 @@ class Results:
             hint = did_you_mean(name, analyses) or f" The analyses: {', '.join(analyses)}."
             raise InputError(f"There is no analysis named {name!r}.{hint}")
         analysis = self._plan.analyses[0] if name is None else analyses[name]
-        return analysis, self._store.read(next(job.key for job in self._plan.jobs if job.step is analysis))
+        return self._store.read(next(job.key for job in self._plan.jobs if job.step is analysis))
 
     def __repr__(self) -> str:
         from halengine.report import summary

@@ -26,7 +26,10 @@ def opening(record: Record) -> Opening:
         f"The other {words.counted(left_out, 'primary estimate')} can be found under Results."
         * (left_out > 0),
         _comparison(record, rows[0]) if len(rows) == 1 and rows[0]["supported"] else "",
-        *(_curve_test(row) for row in record.rows("curve_tests", analysis=record.primary[0])[:2]),
+        *(
+            _curve_test(record, row)
+            for row in record.rows("curve_tests", analysis=record.primary[0])[:MOST_ANSWERS]
+        ),
     )
     doubts = _doubts(record, rows)
     others = {row["message"] for row in record.rows("findings", severity="warning")} - set(doubts)
@@ -75,7 +78,7 @@ def _claim(record: Record, row: Row, size: str, stated: str) -> str:
         # The limits keep their signs, so a fall needs its own beside them.
         stated = f"difference {size.split()[0]}, {stated}" if size.startswith("-") else stated
     holds_null = row["lower"] is not None and row["lower"] <= words.null(row) <= row["upper"]
-    return prose(f"{claim} ({stated}).", "The data are also compatible with no effect." * holds_null)
+    return prose(f"{claim} ({stated}).", "The data are also compatible with no difference." * holds_null)
 
 
 def _sample(record: Record, row: Row) -> str:
@@ -111,10 +114,11 @@ def _comparison(record: Record, row: Row) -> str:
     return ""
 
 
-def _curve_test(row: Row) -> str:
-    return (
-        f"A test that {row['hypothesis']} ({row['contrast']}) gives a p-value of {p_value(row['p_value'])}."
-    )
+def _curve_test(record: Record, row: Row) -> str:
+    among = f" for {row['contrast']}" * (len(record.layout["arms"]) > 2)
+    value = p_value(row["p_value"]).replace("<", "less than ")
+    stated = f"A test that {row['hypothesis']}{among} gives a p-value of {value}"
+    return f"{words.with_units(stated, record.flag(row))}."
 
 
 def _doubts(record: Record, rows: list[Row]) -> list[str]:

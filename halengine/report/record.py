@@ -12,7 +12,7 @@ from halengine.arrays import Tables
 Row = dict[str, Any]
 """A table's row. A gap is `None`."""
 
-CODE = re.compile(r"[-+.\d]+|true|false|yes|no|.", re.IGNORECASE)
+CODE = re.compile(r"[-+.\d]+(e[-+]\d+)?|true|false|yes|no|.", re.IGNORECASE)
 
 
 class Record:
@@ -79,7 +79,8 @@ class Record:
         """The names in prose of the two things that a contrast compares, or of its one arm."""
         arms = self.layout["arms"]
         if not arms:
-            return tuple(self.arm(dose) for dose in contrast.split(" vs "))
+            units = self.study["treatment"]["units"] or ""
+            return tuple(f"{self.arm(dose)} {units}".strip() for dose in contrast.split(" vs "))
         treated = [arm for arm in arms[1:] if contrast == f"{arm} vs {arms[0]}"]
         return (self.arm(treated[0]), self.arm(arms[0])) if treated else (self.arm(contrast),)
 

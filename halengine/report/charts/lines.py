@@ -49,6 +49,8 @@ class Lines(Chart):
     band_label: str = ""
     reference: float | None = None
     """A horizontal line, such as no effect."""
+    reach: Values = ()
+    """More values for the vertical axis to cover, so that several charts can share it."""
     marks: Sequence[tuple[float, str]] = ()
     """Labelled vertical lines."""
     flagged: Sequence[float] = ()
@@ -66,7 +68,7 @@ class Lines(Chart):
         top = len(title) * LINE_HEIGHT + 12 + LINE_HEIGHT * len(self.marks)
         bottom = top + self.height * (0.8 if canvas.narrow else 1)
         heights = [v for s in self.series for values in (s.y, *s.interval, *s.band) for v in values]
-        y = Scale.covering([*heights, self.reference], bottom, top, self.log_y)
+        y = Scale.covering([*heights, *self.reach, self.reference], bottom, top, self.log_y)
         ticks = y.ticks(7 if self.height > 150 else 5)
         left = max((text_width(text) for _, text in ticks), default=0) + 10
         places = sorted({place for series in self.series for place in series.x})
@@ -108,7 +110,7 @@ class Lines(Chart):
         if self.band_label and has_band:
             keys.append(Key(self.band_label, patch, opacity=BAND_OPACITY))
         if self.flagged:
-            keys.append(Key(f"Hatched: {self.flag}", Pen(ALERT), opacity=FLAG_OPACITY))
+            keys.append(Key(f"Over hatching: {self.flag}", Pen(ALERT), opacity=FLAG_OPACITY))
         return keys
 
 

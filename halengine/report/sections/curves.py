@@ -116,19 +116,19 @@ def _effects(record: Record) -> Iterator[Figure]:
         measure = words.measure(record, name)
         for own in grouped(rows, "contrast").values():
             contrast = words.contrast(record, own[0])
-            if own[0]["x"] is None:
+            if not own[0]["variable"]:
                 yield _effects_by_group(
                     record, own, measure, f"The effect of {contrast} in each group ({name})."
                 )
                 continue
+            reach = [row[limit] for row in own for limit in ("band_lower", "band_upper")]
             for group, points in grouped(own, "group").items():
                 chart = _chart(record, points, [series("", points)], points[0]["variable"], measure, 0.0)
                 along = words.within(
                     f"The effect of {contrast} by {points[0]['variable']}", {"subgroup": group}
                 )
-                yield Figure(
-                    "effect", f"{along} ({name}).", chart, f"{BANDS} The dashed line marks no effect."
-                )
+                note = f"{BANDS} The dashed line marks no effect."
+                yield Figure("effect", f"{along} ({name}).", replace(chart, reach=reach), note)
 
 
 def _effects_by_group(record: Record, rows: list[Row], measure: str, caption: str) -> Figure:
@@ -144,7 +144,9 @@ def _tests(record: Record, tests: list[Row]) -> Table:
     rows = [
         [
             row["analysis"],
-            Cell(words.capital(row["hypothesis"]), row["contrast"]),
+            Cell(
+                words.capital(row["hypothesis"]), words.contrast(record, row) if record.layout["arms"] else ""
+            ),
             number(row["statistic"]),
             plain(row["degrees_of_freedom"]),
             Cell(p_value(row["p_value"]), flag=record.flag(row)),

@@ -29,6 +29,8 @@ def fits(record: Record) -> Iterator[Block]:
         yield _overview(fitted)
     if members := record.rows("ensemble"):
         yield _ensembles(members)
+    if models := record.rows("curve_models"):
+        yield _working_models(record, models)
     described, note = capped(
         grouped(record.rows("terms"), "fit").items(), MOST_DESCRIBED, "HAL fits", "terms"
     )
@@ -102,6 +104,22 @@ def _ensembles(members: list[Row]) -> Table:
             *([row["learner"], number(row["cv_risk"], 4), percent(row["weight"], 0)] for row in own),
         ]
     return Table("The members of each super learner.", ["Member", "Held-out loss", "Weight"], rows, note)
+
+
+def _working_models(record: Record, models: list[Row]) -> Table:
+    shown, note = capped(models, MOST_FITS, "models", "curve_models")
+    rows: Rows = [
+        [
+            Cell(row["analysis"], row["contrast"] * (len(record.layout["arms"]) > 2)),
+            row["group"] or "everyone",
+            SHAPES.get(row["order"], "a constant"),
+            count(row["terms"]),
+            number(row["penalty"], 2),
+        ]
+        for row in shown
+    ]
+    header = ["Analysis", "Group", "Shape", "Terms", "Penalty"]
+    return Table("The undersmoothed working model behind each curve.", header, rows, note, words=3)
 
 
 def _described(record: Record, fit: str, terms: list[Row]) -> Iterator[Block]:

@@ -19,7 +19,7 @@ def question(record: Record) -> Iterator[Block]:
             ("Population", _stated(protocol["population"], record.population)),
             ("Variable", _stated(protocol["variable"], _variable(record.outcome(name)))),
             ("Intercurrent events", protocol["intercurrent_events"]),
-            ("Summary measure", words.measure(record, name)),
+            ("Summary measure", _asks(record, record.analyses[name])),
         ]
     )
     yield Heading("Design")

@@ -1,0 +1,134 @@
+"""Small simulated studies of every kind. Each is fitted once, however many tests read it."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+import halengine
+
+QUICK = {"folds": 3, "repeats": 1}
+HOSTILE = {
+    "arm": '<img src=x onerror="document.title=1">',
+    "control": "=1+1 & $a$ </svg>",
+    "outcome": "</title><script>document.title=2</script>",
+    "covariate": "{{ 7*7 }} <b>x</b> \x0b年齢",
+    "level": "@SUM(A1)<i>",
+    "name": '"><style>*{display:none}</style>',
+    "long": "an_uncommonly_long_column_name_that_never_breaks_" * 3,
+}
+
+
+def people(n=400, seed=0, randomised=False):
+    generator = np.random.default_rng(seed)
+    age, sex = generator.uniform(30, 80, n), generator.integers(0, 2, n)
+    treated = generator.random(n) < (0.5 if randomised else 1 / (1 + np.exp((55 - age) / 15)))
+    time = generator.exponential(300 + 200 * treated)
+    censoring = generator.exponential(1500, n)
+    return pd.DataFrame(
+        {
+            "id": np.arange(n) + 90_417_000,
+            "age": age,
+            "sex": sex,
+            "site": generator.choice(["North", "South", "West"], n),
+            "arm": np.where(treated, "Drug", "Placebo"),
+            "mg": age / 5 + generator.normal(10, 4, n),
+            "weight": age / 10 - 2 * treated + generator.normal(size=n),
+            "died": (generator.random(n) < 0.5 - 0.25 * treated).astype(int),
+            "height": generator.normal(170, 8, n),
+            "days": np.ceil(np.minimum(time, censoring)),
+            "status": (time <= censoring).astype(int),
+        }
+    )
+
+
+def run(data, **keys):
+    usual = {
+        "treatment": {"column": "arm", "treated": "Drug", "control": "Placebo"},
+        "outcome": {"column": "weight", "units": "kg"},
+        "covariates": ["age", "sex", "site"],
+    }
+    return halengine.analyze(data, **usual | QUICK | keys)
+
+
+@cache
+def simple():
+    return run(people())
+
+
+@cache
+def varied():
+    """Several outcomes and estimands, gaps, subgroups, a negative control, and a number with no interval."""
+    data = people()
+    data.loc[::9, "weight"] = data.loc[::13, "age"] = np.nan
+    analyses = [
+        {"name": "risk", "outcome": "died", "estimand": "risk_ratio", "causal_gap": [-0.1, 0.1]},
+        {"name": "odds", "outcome": "died", "estimand": "odds_ratio", "role": "primary"},
+        {"name": "difference", "outcome": "died", "role": "primary"},
+        {"name": "risks", "outcome": "died", "estimand": "arm_means", "role": "primary", "alpha": 0.1},
+        {"name": "by_sex", "outcome": "weight", "by": "sex"},
+        {"name": "treated", "outcome": "weight", "estimand": "att"},
+        {"name": "plug_in", "outcome": "weight", "estimator": "gcomp"},
+        {"name": "resampled", "outcome": "weight", "interval": "bootstrap", "resamples": 50},
+        {"name": "stacked", "outcome": "weight", "learners": {"outcome": ["hal", "mean"]}},
+    ]
+    return run(data, outcome=["died", "weight"], negative_control="height", analyses=analyses)
+
+
+@cache
+def unsupported():
+    data = people()
+    analyses = [{}, {"estimand": "cate", "by": "sex"}]
+    return run(data.assign(arm=np.where(data["age"] > 55, "Drug", "Placebo")), analyses=analyses)
+
+
+@cache
+def survival():
+    data = people(600, randomised=True)
+    data.loc[::3, "arm"] = "Other drug"
+    return run(
+        data,
+        treatment={"column": "arm", "treated": ["Drug", "Other drug"], "control": "Placebo"},
+        outcome={"time": "days", "status": "status", "event": 1, "horizon": 365, "units": "days"},
+        covariates=["age"],
+        analyses=[{}, {"estimand": "rmst"}],
+    )
+
+
+@cache
+def effects():
+    return run(people(), analyses=[{"estimand": "cate", "by": by} for by in ("age", ["age", "sex"], "site")])
+
+
+@cache
+def dose():
+    return run(people(), treatment={"column": "mg", "type": "dose", "units": "mg"}, covariates=["age"])
+
+
+@cache
+def fused():
+    analyses = [
+        {"name": "selected", "borrowing": "atmle_select", "assume": "bias_absent_or_large"},
+        {"name": "protected"},
+        {"name": "bounded", "borrowing": "bounded", "bias_bound": 0.2},
+    ]
+    return run({"rct": people(200, 1, randomised=True), "registry": people()}, trial="rct", analyses=analyses)
+
+
+@cache
+def hostile():
+    data = people().assign(**{HOSTILE["long"]: lambda frame: frame["sex"]})
+    data["arm"] = data["arm"].map({"Drug": HOSTILE["arm"], "Placebo": HOSTILE["control"]})
+    data["site"] = data["site"].replace("North", HOSTILE["level"])
+    return run(
+        data.rename(columns={"age": HOSTILE["covariate"], "weight": HOSTILE["outcome"]}),
+        name=HOSTILE["name"],
+        treatment={"column": "arm", "treated": HOSTILE["arm"], "control": HOSTILE["control"]},
+        outcome={"column": HOSTILE["outcome"], "units": HOSTILE["level"]},
+        covariates=[HOSTILE["covariate"], "site", HOSTILE["long"]],
+        analyses=[{"name": HOSTILE["name"]}, {"estimand": "cate", "by": HOSTILE["covariate"]}],
+        protocol={"title": HOSTILE["outcome"], "population": HOSTILE["arm"]},
+    )
+
+
+STUDIES = [simple, varied, unsupported, survival, effects, dose, fused, hostile]

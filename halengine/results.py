@@ -45,15 +45,15 @@ class Results:
             raise InputError(f"This analysis has no patient-level table {table!r}.{hint}")
         return tables[f"row_{table}"].copy()
 
-    def predict_effects(self, rows: pd.DataFrame, analysis: str | None = None) -> pd.DataFrame:
-        """The effect among people like each row, from a "cate" analysis; by default, the first."""
+    def predict(self, rows: pd.DataFrame, analysis: str | None = None) -> pd.DataFrame:
+        """The conditional effect, with its interval, at each row's modifiers."""
         from halengine.estimators.curves.prediction import predict_effects
 
         names = [keys["name"] for keys in self.manifest["analyses"] if keys["estimand"] == "cate"]
         if not names:
             raise InputError('Predicted effects need an analysis with `estimand = "cate"`. Add one.')
-        if analysis not in (None, *names):
-            raise InputError(f"{analysis!r} is not a conditional effect. Choose from {', '.join(names)}.")
+        if analysis not in names and (analysis is not None or len(names) > 1):
+            raise InputError(f"Name a conditional effect in `analysis`. Choose from {', '.join(names)}.")
         return predict_effects(self.rows("effects", analysis or names[0]), rows)
 
     def report(self, path: str | os.PathLike[str]) -> None:

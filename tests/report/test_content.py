@@ -133,7 +133,7 @@ def test_each_kind_of_study_gets_its_sections_and_figures(study, titles, kinds):
     assert found >= ALWAYS | titles
     assert not found & {"Curves", "External data", "Refresh history"} - titles
     assert {figure.kind for figure in results.plot().figures} >= kinds
-    assert not re.search(r"\b(nan|None|inf)\b|conform|complian|validated", text(results))
+    assert not re.search(r"\b(nan|None|inf)\b|conform|complian|(?<!cross-)validated", text(results))
 
 
 def test_the_methods_say_what_ran():

@@ -29,7 +29,7 @@ def test_numbers_and_plain_labels_come_back_exactly(tmp_path):
         }
     )
     write_csv(table, tmp_path / "new" / "table.csv")
-    read = pd.read_csv(tmp_path / "new" / "table.csv", float_precision="round_trip")
+    read = pd.read_csv(tmp_path / "new" / "table.csv")
     pd.testing.assert_frame_equal(read, table, check_exact=True)
 
 

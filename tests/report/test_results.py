@@ -69,7 +69,9 @@ def test_patient_level_tables_are_given_only_when_asked_for():
 def test_predicted_effects_lie_on_the_curve():
     results = studies.effects()
     curve = results.curves[results.curves["analysis"] == "cate_cv_tmle"]
-    predicted = results.predict_effects(pd.DataFrame({"age": curve["x"]}))
+    predicted = results.predict(pd.DataFrame({"age": curve["x"]}), "cate_cv_tmle")
     np.testing.assert_allclose(predicted["estimate"], curve["estimate"])
-    with pytest.raises(InputError, match="cate"):
-        studies.simple().predict_effects(pd.DataFrame({"age": [50]}))
+    with pytest.raises(InputError, match="Choose from cate_cv_tmle, cate_cv_tmle_2"):
+        results.predict(pd.DataFrame({"age": [50]}))
+    with pytest.raises(InputError, match="need an analysis"):
+        studies.simple().predict(pd.DataFrame({"age": [50]}))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from halengine.report import words
 from halengine.report.blocks import Block, Cell, Figure, Heading, Paragraph, Rows, Table, capped, prose
 from halengine.report.charts import Forest, Interval, Lines
-from halengine.report.numbers import count, estimate_text, number, p_value, percent, plain
+from halengine.report.numbers import count, estimate_text, fixed, number, p_value, percent, plain, precision
 from halengine.report.record import Record, Row, grouped
 from halengine.report.sections.curves import series
 
@@ -28,6 +28,8 @@ def external_data(record: Record) -> Iterator[Block]:
     yield _gains(record, fused)
     if biases := record.rows("external_bias"):
         yield _biases(record, biases)
+    if arms := record.rows("external_arms", analysis=fused[0]["analysis"]):
+        yield _arms(record, arms)
     bounded = [row for row in fused if record.rows("bias_bounds", analysis=row["analysis"])][:MOST_FIGURES]
     if bounded:
         yield Heading("How much bias the conclusion can bear")
@@ -153,6 +155,28 @@ def _biases(record: Record, biases: list[Row]) -> Table:
         "bias."
     )
     return Table("How far each external source is from the trial.", header, rows, prose(explained, note))
+
+
+def _arms(record: Record, arms: list[Row]) -> Table:
+    shown, note = capped(arms, MOST_ROWS, "rows", "external_arms")
+    digits = precision(*words.limits(shown[0]))
+    rows: Rows = [
+        [
+            Cell(row["source"], record.arm(row["arm"])),
+            fixed(row["trial_estimate"], digits),
+            estimate_text(*words.limits(row), beside=digits),
+            estimate_text(row["bias"], row["bias_lower"], row["bias_upper"], beside=digits),
+            p_value(row["bias_p_value"]),
+        ]
+        for row in shown
+    ]
+    header = ["Source and arm", "In the trial", "In the source (interval)", "Gap (interval)", "p-value"]
+    caption = f"{words.capital(words.arm_measure(record, arms[0]['analysis']))}, arm by arm."
+    explained = (
+        "Each source is standardised to the trial's covariates. A gap common to both arms cancels from a "
+        "difference."
+    )
+    return Table(caption, header, rows, prose(explained, note))
 
 
 def _tipping(record: Record, row: Row) -> str:

@@ -27,6 +27,14 @@ SHAPES = {0: "steps", 1: "linear splines", 2: "quadratic splines"}
 def fits(record: Record) -> Iterator[Block]:
     if fitted := record.rows("fits"):
         yield _overview(fitted)
+    if scores := [
+        row["score_in_se"] for row in record.rows("arm_means") if row.get("score_in_se") is not None
+    ]:
+        largest = "under 0.001" if max(scores) < 0.001 else number(max(scores), 2)
+        yield Paragraph(
+            "Targeting should bring each arm's weighted residuals to a mean of zero. "
+            f"The largest mean left, in standard errors of the estimate, is {largest}."
+        )
     if members := record.rows("ensemble"):
         yield _ensembles(members)
     if models := record.rows("curve_models"):

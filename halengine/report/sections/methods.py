@@ -32,8 +32,8 @@ ADAPTIVE_FUSION = (
 )
 CURVES = {
     "cate": "an undersmoothed HAL working model for the effect, fitted to doubly robust scores",
-    "dose_response": "a HAL model of the outcome on the dose and the covariates, averaged over people at "
-    "each dose",
+    "dose_response": "an undersmoothed HAL working model in the dose, fitted to doubly robust scores that "
+    "combine an outcome regression with the density of the dose",
 }
 
 

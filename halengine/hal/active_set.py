@@ -61,7 +61,7 @@ def find_violations(
 def judge_step(
     models: Models, start: Floats, before: Floats, after: Floats, penalty: Penalty, work: Floats, out: Floats
 ) -> None:
-    """By lane: the rise in penalty, and the next Newton step's length as a share of the one just taken."""
+    """By lane: the rise in penalty, and the squared lengths of the step just taken and of the next."""
     for lane in range(len(start)):
         beta, upper, k = models.coefficients[lane], penalty.upper[lane], models.n_active[lane]
         rise = taken = 0.0
@@ -73,7 +73,7 @@ def judge_step(
             j = models.active[lane, a]
             work[a] = after[lane, j] - (-upper[j] if beta[j] < 0 else upper[j])
         _solve_transposed(models.factors[lane], k, work)
-        out[0, lane], out[1, lane] = rise, np.sqrt(_dot(work, work, k) / taken) if taken > 0 else 0.0
+        out[0, lane], out[1, lane], out[2, lane] = rise, max(taken, 1e-300), _dot(work, work, k)
 
 
 @kernel

@@ -42,7 +42,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels of the same file call."""
-    return njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+    return njit(**options)(function)
 
 
 _instruction: Callable[[Any], Callable[..., Any]] = intrinsic

@@ -8,21 +8,16 @@ from halengine.arrays import Bools, Floats, Ints
 from halengine.hal.active_set import Penalty, find_violations, judge_step
 from halengine.hal.compiler import kernel
 from halengine.hal.objective import Evaluation, Objective
-from halengine.hal.working_set import WorkingSet
+from halengine.hal.working_set import Point, WorkingSet
 
 _MOST_STEPS = 200
 _MOST_CUTS = 15
-_STALE = 0.3
-"""A step that leaves more than this share of the way calls for new Hessians."""
-_ROUGH = 0.7
-"""If they were new, this share calls for a lane's own."""
-
-
-class Point(NamedTuple):
-    """Coefficients by lane, for the free columns and then the terms that some lane uses."""
-
-    variables: Ints
-    coefficients: Floats
+_NEAR = 0.2
+"""The share of the way that a rough solution may fall short."""
+_STALE = 0.2
+"""A step that leaves more than this share of the full sample's way calls for new Hessians."""
+_ROUGH = 0.55
+"""So does this share of a fold's; and if they were new, for that fold's own."""
 
 
 class _Violations(NamedTuple):
@@ -42,7 +37,7 @@ class Descent:
     """
 
     def __init__(self, objective: Objective, prices: Floats, start: Point, finest: float) -> None:
-        self.objective, self._working, self._finest = objective, WorkingSet(objective, *start), finest
+        self.objective, self.working, self._finest = objective, WorkingSet(objective, start), finest
         self._basis = basis = objective.rows.design.basis
         self._open = prices.min(axis=0) < np.inf
         # The free columns count as one more block, the last.
@@ -55,13 +50,13 @@ class Descent:
 
     @property
     def point(self) -> Point:
-        variables, coefficients = self._working.variables, self._working.coefficients
+        variables, coefficients = self.working.variables, self.working.coefficients
         used = coefficients.any(axis=0) | (variables < self.objective.n_free)
         return Point(variables[used], coefficients[:, used])
 
     def move_to(self, point: Point) -> None:
         """Jump to other coefficients."""
-        self._working.move_to(*point)
+        self.working.move_to(point)
         self._trail = []
 
     def steepest_gradients(self) -> Floats:
@@ -70,44 +65,50 @@ class Descent:
         self._trail = [(np.inf, self.state.gradient)]
         return self._basis.steepest(self.state.gradient[self.objective.n_free :, self.objective.n_lanes - 1])
 
-    def solve(self, alpha: float, slack: float) -> bool:
-        """Descend to the optimum over the whole basis; say whether it was reached."""
+    def solve(self, alpha: float, slack: float, roughly: bool = False) -> bool:
+        """Descend to the optimum over the whole basis; say whether it was reached.
+
+        Done `roughly`, the working set need only come most of the way from where it started.
+        """
         if not self._trail:
             self.state = self._evaluate(self._open)
-        ahead = self._scores(self._look_ahead(alpha))
+        ahead, alphas = self._scores(self._look_ahead(alpha)), np.full(self.objective.n_lanes, alpha)
         self._drop(ahead, alpha)
         self._admit(ahead, alpha, slack)
-        violations, converged = self._violations(self._penalty(alpha, slack)), False
+        violations, journey, converged = self._violations(self._penalty(alphas, slack)), 0.0, False
         for _ in range(_MOST_STEPS):
+            near = False
             if violations.worst.max() > 1:
-                violations = self._step(violations, self._open)
+                violations, taken, left = self._step(violations, self._open)
+                journey = max(journey, taken)
+                near = roughly and left < _NEAR**2 * journey
             if self._admit(self._scores(self.state.gradient), alpha, slack):
-                violations = self._violations(self._penalty(alpha, slack))
-            elif converged := bool(violations.worst.max() <= 1):
+                violations = self._violations(self._penalty(alphas, slack))
+            elif converged := near or bool(violations.worst.max() <= 1):
                 break
         self._trail = [*self._trail[-1:], (alpha, self.state.gradient)]
         return converged
 
-    def refit(self, support: Point, slack: float) -> bool:
-        """Descend with no penalty, each lane on the terms that it has in `support`."""
+    def refit(self, support: Point, alphas: Floats, slack: float, most_steps: int = _MOST_STEPS) -> Bools:
+        """Descend on the terms that each lane has in `support`, with its own alpha; say which converged."""
         allowed = np.zeros((self.objective.n_lanes, self.objective.size), bool)
         allowed[:, support.variables] = support.coefficients != 0
         allowed[:, : self.objective.n_free] = True
         scanned = np.zeros(len(self._open) + 1, bool)
         scanned[self.objective.block_of[support.variables]] = True
         self.state, self._trail = self._evaluate(scanned[:-1]), []
-        penalty = self._penalty(0.0, slack)
-        barred = ~allowed[:, self._working.variables]
+        penalty = self._penalty(alphas, slack)
+        barred = ~allowed[:, self.working.variables]
         penalty.upper[barred] = penalty.lower[barred] = np.inf
         violations = self._violations(penalty)
-        for _ in range(_MOST_STEPS):
+        for _ in range(most_steps):
             if violations.worst.max() <= 1:
-                return True
-            violations = self._step(violations, scanned[:-1])
-        return False
+                break
+            violations = self._step(violations, scanned[:-1])[0]
+        return violations.worst <= 1
 
     def _evaluate(self, scanned: Bools) -> Evaluation:
-        return self.objective.evaluate(self._working.variables, self._working.models.coefficients, scanned)
+        return self.objective.evaluate(self.working.variables, self.working.models.coefficients, scanned)
 
     def _look_ahead(self, alpha: float) -> Floats:
         """The gradient expected at `alpha`: along the path it is close to linear in the penalty."""
@@ -125,7 +126,7 @@ class Descent:
 
     def _drop(self, scores: Floats, alpha: float) -> None:
         """Forget the variables that are far from entering, if they are many."""
-        working = self._working
+        working = self.working
         if len(working.variables) > 64:
             wanted = (scores[working.variables] > alpha) | working.coefficients.any(axis=0)
             if np.count_nonzero(wanted) < 0.85 * len(wanted):
@@ -133,7 +134,7 @@ class Descent:
 
     def _admit(self, scores: Floats, alpha: float, slack: float) -> bool:
         """If a variable outside the working set should enter, admit those that most want to."""
-        variables = self._working.variables
+        variables = self.working.variables
         scores[variables] = 0.0
         if scores.max() <= alpha + max(slack, self._finest / self._prices[0, -1]):
             return False
@@ -144,49 +145,61 @@ class Descent:
             peak = (score > scores[wanted - 1]) & (score >= scores[(wanted + 1) % len(scores)])
             rank = np.argsort(-(score - alpha) * np.where(peak, 100, 1), kind="stable")
             wanted = np.sort(wanted[rank[:limit]])
-        self._working.admit(wanted)
+        self.working.admit(wanted)
         return True
 
-    def _penalty(self, alpha: float, slack: float) -> Penalty:
-        variables = self._working.variables
+    def _penalty(self, alphas: Floats, slack: float) -> Penalty:
+        variables = self.working.variables
         penalty = Penalty(*np.empty((3, self.objective.n_lanes, len(variables))))
         blocks = self.objective.block_of[variables]
-        _price(blocks, self._prices, self._nonnegative, alpha, slack, self._finest, penalty)
+        _price(blocks, self._prices, self._nonnegative, alphas, slack, self._finest, penalty)
         return penalty
 
     def _violations(self, penalty: Penalty) -> _Violations:
-        working, slopes, worst = self._working, np.empty(penalty.upper.shape), np.empty(len(penalty.upper))
+        working, slopes, worst = self.working, np.empty(penalty.upper.shape), np.empty(len(penalty.upper))
         find_violations(
             working.models.coefficients, working.variables, self.state.gradient, penalty, slopes, worst
         )
         return _Violations(penalty, slopes, worst)
 
-    def _step(self, before: _Violations, scanned: Bools) -> _Violations:
-        """Take a Newton step on the working set, and renew the Hessians if they led it astray."""
-        working, penalty = self._working, before.penalty
+    def _step(self, before: _Violations, scanned: Bools) -> tuple[_Violations, float, float]:
+        """Take a Newton step on the working set, and call for new Hessians if they led it astray.
+
+        Also returns the squared lengths, over all lanes, of this step and of the next.
+        """
+        working, penalty = self.working, before.penalty
         start, loss = working.coefficients.copy(), self.state.loss
-        working.minimise((before.worst > 0.1).nonzero()[0], before.slopes, penalty)
+        complete = working.minimise((before.worst > 0.1).nonzero()[0], before.slopes, penalty)
         self.state = self._evaluate(scanned)
         after, quadratic = self._violations(penalty), self.objective.rows.loss.quadratic
         if quadratic and not working.sampled:
-            return after
+            return after, 0.0, np.inf
 
-        verdict, work = np.empty((2, len(loss))), np.zeros(start.shape[1] + 16)
-        judge_step(working.models, start, before.slopes, after.slopes, penalty, work, verdict)
+        verdict = np.empty((3, len(loss)))
+        judge_step(
+            working.models,
+            start,
+            before.slopes,
+            after.slopes,
+            penalty,
+            np.empty(start.shape[1] + 16),
+            verdict,
+        )
+        rise, taken, left = verdict
         ceiling = loss + 1e-11 * (abs(loss) + (not quadratic))
-        rose, left = ~(self.state.loss + verdict[0] <= ceiling), verdict[1] * (after.worst > 1)
-        if rose.any():
+        astray, fell = np.sqrt(left * (after.worst > 1) / taken), self.state.loss + rise <= ceiling
+        if not fell.all():
             self._backtrack(start, ceiling, penalty, scanned)
-            after, left[rose] = self._violations(penalty), 1.0
-        if left.max() > _STALE:
-            if quadratic or (working.age <= 1 and left.max() > (_STALE if working.sampled else _ROUGH)):
-                working.sharpen(left > _ROUGH)
-            working.restart(working.variables, working.coefficients.copy())
-        return after
+            after, astray[~fell], complete = self._violations(penalty), 1.0, False
+        if astray[-1] > _STALE or astray.max() > _ROUGH:
+            if quadratic or working.age <= 1:
+                working.sharpen(astray > _ROUGH)
+            working.renew()
+        return after, taken.sum(), left.sum() if complete else np.inf
 
     def _backtrack(self, start: Floats, ceiling: Floats, penalty: Penalty, scanned: Bools) -> None:
         """Shorten the step of each lane whose objective rose, until it has not."""
-        coefficients, rates = self._working.coefficients, np.where(penalty.upper < np.inf, penalty.upper, 0.0)
+        coefficients, rates = self.working.coefficients, np.where(penalty.upper < np.inf, penalty.upper, 0.0)
         for cuts in range(1, _MOST_CUTS + 1):
             rose = ~(self.state.loss + (rates * (abs(coefficients) - abs(start))).sum(axis=1) <= ceiling)
             if not rose.any():
@@ -211,11 +224,17 @@ def _score(gradient: Floats, starts: Ints, discounts: Floats, nonnegative: Bools
 
 @kernel
 def _price(
-    blocks: Ints, prices: Floats, nonnegative: Bools, alpha: float, slack: float, finest: float, out: Penalty
+    blocks: Ints,
+    prices: Floats,
+    nonnegative: Bools,
+    alphas: Floats,
+    slack: float,
+    finest: float,
+    out: Penalty,
 ) -> None:
     for lane in range(len(prices)):
         for j in range(len(blocks)):
             price = prices[lane, blocks[j]]
-            rate = 0.0 if blocks[j] < 0 or alpha == 0 else alpha * price
+            rate = 0.0 if blocks[j] < 0 or alphas[lane] == 0 else alphas[lane] * price
             out.upper[lane, j], out.lower[lane, j] = rate, np.inf if nonnegative[blocks[j]] else rate
             out.slack[lane, j] = min(max(slack * price, finest), 1e300)

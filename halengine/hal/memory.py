@@ -14,10 +14,10 @@ BUDGET = 4 * 2**30
 _CACHE_LINE = 8
 
 
-def aligned(*shape: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+def aligned(*shape: int, zeroed: bool = True) -> Floats:
+    """An array that starts on a cache line, so that no vector straddles two."""
     size = prod(shape)
-    room = np.zeros(size + _CACHE_LINE)
+    room = (np.zeros if zeroed else np.empty)(size + _CACHE_LINE)
     start = -addressof(c_char.from_buffer(room.data)) // 8 % _CACHE_LINE
     return room[start : start + size].reshape(shape)
 

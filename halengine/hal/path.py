@@ -1,5 +1,6 @@
 """The lasso path of every training fold and of the full sample, solved as far as it is needed."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,13 +9,13 @@ from scipy.optimize import brentq
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError, did_you_mean
 from halengine.hal.basis import Basis
-from halengine.hal.descent import Point
 from halengine.hal.design import Design
 from halengine.hal.losses import LOSSES
 from halengine.hal.objective import Objective
 from halengine.hal.rows import Rows
 from halengine.hal.solution import Solution
 from halengine.hal.walk import LAST_PLACE, PATIENCE, STEP, Curve, Walk
+from halengine.hal.working_set import Point
 
 
 class Path:
@@ -95,8 +96,12 @@ class Path:
     def relax(self, solution: Solution) -> Solution:
         """Refit every lane without the penalty on its own terms, keeping any sign constraints."""
         walk = self._walk if len(solution.intercepts) > 1 else self._full_walk()
-        converged = walk.relax(self._point(solution), solution.alpha) and solution.converged
-        return self._solution(solution.alpha, walk.descent.point, converged, solution.indices)
+        start = self._point(solution)
+        converged, separated = walk.relax(start, solution.alpha)
+        point = Point(start.variables, walk.descent.point.on(start.variables))
+        return replace(
+            self._solution(solution.alpha, point, converged and solution.converged), separated=separated
+        )
 
     def residuals(self, solution: Solution) -> Floats:
         """The full-sample lane's residuals times the rows' shares of weight, as `score_blocks` takes them."""
@@ -122,11 +127,9 @@ class Path:
                 self._alone.visited[alpha] = Point(variables[used], coefficients[-1:, used])
         return self._alone
 
-    def _solution(self, alpha: float, point: Point, converged: bool, indices: Ints | None = None) -> Solution:
-        used = point.variables[self._n_free :] - self._n_free
-        indices = np.sort(used) if indices is None else indices
-        coefficients = np.zeros((len(point.coefficients), len(indices)))
-        coefficients[:, np.searchsorted(indices, used)] = point.coefficients[:, self._n_free :]
+    def _solution(self, alpha: float, point: Point, converged: bool) -> Solution:
+        order = np.argsort(point.variables)[self._n_free :]
+        indices, coefficients = point.variables[order] - self._n_free, point.coefficients.take(order, axis=1)
         intercepts, slopes = self._rows.to_original(point.coefficients[:, : self._n_free])
         terms = self.basis.terms(indices)
         return Solution(float(alpha), terms, indices, coefficients, intercepts, slopes, converged)

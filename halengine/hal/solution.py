@@ -22,6 +22,8 @@ class Solution:
     intercepts: Floats
     unpenalised: Floats
     converged: bool
+    separated: bool = False
+    """Whether a relaxed lane had to keep some penalty, because its terms separate the outcomes."""
 
     @property
     def norm(self) -> float:
@@ -62,4 +64,5 @@ class Solution:
             intercepts=(1 - share) * self.intercepts + share * other.intercepts,
             unpenalised=(1 - share) * self.unpenalised + share * other.unpenalised,
             converged=self.converged and other.converged,
+            separated=self.separated or other.separated,
         )

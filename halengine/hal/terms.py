@@ -65,14 +65,14 @@ class Terms:
     def evaluate(self, X: Floats) -> Floats:
         """The terms' values, one row for each row of `X`."""
         X, values = self._checked(X), np.empty((len(self), len(X)))
-        _evaluate(self.factors, self.products, X, values, *self._scratch(len(self)))
+        _evaluate(self.factors, self.products, X, values, self.scratch())
         return values.T
 
     def combine(self, X: Floats, coefficients: Floats) -> Floats:
         """`evaluate(X) @ coefficients`, without the matrix."""
-        X, sums = self._checked(X), aligned(len(X) + TILE)
+        X, sums = self._checked(X), aligned(len(X) + 4)
         used = np.flatnonzero(coefficients)
-        _combine(self.factors, self.products[used], X, coefficients[used], sums, *self._scratch(len(used)))
+        _combine(self.factors, self.products[used], X, coefficients[used], sums, self.scratch())
         return sums[: len(X)]
 
     def _checked(self, X: Floats) -> Floats:
@@ -81,20 +81,15 @@ class Terms:
             raise InputError("X must be a matrix with the columns that the basis was made for.")
         return X
 
-    def _scratch(self, count: int) -> tuple[Floats, Floats, Floats]:
-        return tile_scratch(self.factors, count)
-
-
-def tile_scratch(factors: Factors, count: int) -> tuple[Floats, Floats, Floats]:
-    """Room for one tile of a covariate, of the factors and of `count` terms."""
-    return aligned(TILE), aligned(len(factors.column) + 1, TILE), aligned(count + 4, TILE)
+    def scratch(self) -> Floats:
+        """Room for a tile of each term and each factor, and a few more."""
+        return aligned(len(self) + len(self.factors.column) + 10, TILE, zeroed=False)
 
 
 @subroutine
-def _fill_tile(
-    factors: Factors, products: Ints, X: Floats, x: Floats, levels: Floats, tile: Floats
-) -> None:  # fmt: skip
-    """Put the terms' values on the first rows of `X` in `tile`, by way of the factors' `levels`."""
+def _fill_tile(factors: Factors, products: Ints, X: Floats, tile: Floats) -> None:
+    """Put the terms' values on the first rows of `X` at the top of `tile`; below go the factors' values."""
+    x, levels = tile[len(products)], tile[len(products) + 1 :]
     rows, column = min(TILE, len(X)), -1
     for f in range(len(factors.column)):
         if factors.column[f] != column:
@@ -122,11 +117,9 @@ def _fill_tile(
 
 
 @kernel
-def _evaluate(
-    factors: Factors, products: Ints, X: Floats, out: Floats, x: Floats, levels: Floats, tile: Floats
-) -> None:
+def _evaluate(factors: Factors, products: Ints, X: Floats, out: Floats, tile: Floats) -> None:
     for start in range(0, len(X), TILE):
-        _fill_tile(factors, products, X[start:], x, levels, tile)
+        _fill_tile(factors, products, X[start:], tile)
         for t in range(len(products)):
             values = out[t, start:]
             for i in range(min(TILE, len(values))):
@@ -135,19 +128,12 @@ def _evaluate(
 
 @kernel
 def _combine(
-    factors: Factors,
-    products: Ints,
-    X: Floats,
-    coefficients: Floats,
-    sums: Floats,
-    x: Floats,
-    levels: Floats,
-    tile: Floats,
+    factors: Factors, products: Ints, X: Floats, coefficients: Floats, sums: Floats, tile: Floats
 ) -> None:
     for start in range(0, len(X), TILE):
-        _fill_tile(factors, products, X[start:], x, levels, tile)
+        _fill_tile(factors, products, X[start:], tile)
         for t in range(len(products)):
-            for i in range(0, TILE, 4):
+            for i in range(0, min(TILE, len(X) - start), 4):
                 add_to(sums, start + i, coefficients[t] * load(tile, t * TILE + i, QUAD))
 
 
@@ -159,20 +145,18 @@ def add_cross_products(
     weights: Floats,
     edges: Ints,
     out: Floats,
-    weighted: Floats,
-    x: Floats,
-    levels: Floats,
-    tile: Floats,
+    scratch: Floats,
 ) -> None:
     """Add to `out[g, s, t]` the weighted sum, over rows `edges[g]:edges[g + 1]`, of new term s times term t.
 
     The new terms are the last `out.shape[1]`; only the entries with t up to s's own place are complete.
     """
     count, new = len(products), out.shape[1]
+    x, weighted, tile = scratch[0], scratch[1:5], scratch[5:]
     for g in range(len(edges) - 1):
         for start in range(edges[g], edges[g + 1], TILE):
             rows = min(TILE, edges[g + 1] - start)
-            _fill_tile(factors, products, X[start : start + rows], x, levels, tile)
+            _fill_tile(factors, products, X[start : start + rows], tile)
             for i in range(TILE):
                 x[i] = weights[start + i] if i < rows else 0.0
             for s in range(0, new, 4):

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from halengine.arrays import Floats
-from halengine.hal.descent import Descent, Point
+from halengine.hal.descent import Descent
 from halengine.hal.objective import Objective
+from halengine.hal.working_set import Point
 
 STEP = 10 ** (-1 / 12)
 """The ratio of successive penalties on the default grid."""
@@ -21,6 +22,10 @@ CURVE_TOLERANCE = 0.05
 _USUAL_PLACES = 48
 _PLATEAU_TERMS = 25
 _LONGEST_STRIDE = 4
+_STEPS_TO_RELAX = 20
+_RUNAWAY = 7.0
+"""A shift in a training row's linear predictor, on relaxing, that is taken for separation."""
+_KEPT_IF_SEPARATED = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +43,7 @@ class Curve:
     @property
     def best(self) -> int:
         """The place of the least risk; ties go to the larger penalty."""
-        tied = self.risks <= self.risks.min() + 1e-12 * abs(self.risks.min())
-        return int(np.argmax(np.where(tied, self.alphas, -np.inf)))
+        return _least(self.risks, self.alphas)
 
     @property
     def alpha(self) -> float:
@@ -65,14 +69,14 @@ class Walk:
     def __init__(self, objective: Objective, prices: Floats) -> None:
         scale, null = objective.rows.scale, _null_guess(objective)
         self.descent = Descent(objective, prices, null, finest=1e-13 * scale)
-        self.descent.refit(null, 1e-9 * scale)
+        self.descent.refit(null, np.zeros(objective.n_lanes), 1e-9 * scale)
         gradients = self.descent.steepest_gradients()
         self.has_signal = bool((gradients > 1e-8 * scale)[prices[-1] < np.inf].any())
         self.alpha_max = float((gradients / prices[-1]).max()) if self.has_signal else 1e-4 * scale
         self.visited = {self.alpha_max: self.descent.point}
         self._alpha: float | None = self.alpha_max
 
-    def go_to(self, alpha: float, tolerance: float = TOLERANCE) -> bool:
+    def go_to(self, alpha: float, roughly: bool = False) -> bool:
         """Solve for a penalty, and say whether that converged."""
         nearest = min(self.visited, key=lambda known: max(known / alpha, alpha / known))
         if nearest != self._alpha:
@@ -80,14 +84,32 @@ class Walk:
         nearest = min(nearest, self.alpha_max)
         while alpha < nearest * STEP ** (_LONGEST_STRIDE + 0.5):
             nearest *= STEP**3
-            self._solve(nearest, CURVE_TOLERANCE)
-        return self._solve(alpha, tolerance)
+            self._solve(nearest, roughly=True)
+        return self._solve(alpha, roughly)
 
-    def relax(self, start: Point, alpha: float) -> bool:
-        """Refit the solution for a penalty without it, and say whether that converged."""
-        self.descent.move_to(start)
+    def relax(self, start: Point, alpha: float) -> tuple[bool, bool]:
+        """Refit the solution for a penalty without it; say whether that converged, and if rows were separated.
+
+        Where terms separate the outcomes there is no finite optimum, so such a lane keeps a little penalty.
+        """
+        descent, objective, slack = (
+            self.descent,
+            self.descent.objective,
+            TOLERANCE * min(alpha, self.alpha_max),
+        )
+        descent.move_to(start)
         self._alpha = None
-        return self.descent.refit(start, TOLERANCE * min(alpha, self.alpha_max))
+        converged = descent.refit(start, np.zeros(objective.n_lanes), slack, _STEPS_TO_RELAX)
+        if objective.rows.loss.quadratic:
+            return bool(converged.all()), False
+        before, after = start.coefficients, descent.point.on(start.variables)
+        separated = ~converged | (
+            descent.working.furthest_shift(Point(start.variables, after - before)) > _RUNAWAY
+        )
+        if separated.any():
+            descent.move_to(Point(start.variables, np.where(separated[:, None], before, after)))
+            converged = descent.refit(start, _KEPT_IF_SEPARATED * alpha * separated, slack)
+        return bool(converged.all()), bool(separated.any())
 
     def follow(self, alphas: Floats, patience: int | None) -> Curve:
         """The curve on a given grid, in its order."""
@@ -122,19 +144,24 @@ class Walk:
             stride = 2 if overdue else _stride(last, reading)
         return self._curve(readings, best_place == LAST_PLACE)
 
-    def _solve(self, alpha: float, tolerance: float) -> bool:
-        converged = self.descent.solve(alpha, tolerance * min(alpha, self.alpha_max))
+    def _solve(self, alpha: float, roughly: bool) -> bool:
+        slack = (CURVE_TOLERANCE if roughly else TOLERANCE) * min(alpha, self.alpha_max)
+        converged = self.descent.solve(alpha, slack, roughly)
         self.visited[alpha], self._alpha = self.descent.point, alpha
         return converged
 
-    def _read(self, alpha: float) -> _Reading:
-        converged = self.go_to(alpha, CURVE_TOLERANCE)
+    def _read(self, alpha: float, roughly: bool = True) -> _Reading:
+        converged = self.go_to(alpha, roughly)
         state, n_terms = self.descent.state, int(np.count_nonzero(self.visited[alpha].coefficients[-1]))
         losses = state.held_out_loss[:-1]
         return _Reading(alpha, losses, float(losses.sum()), float(state.loss[-1]), n_terms, converged)
 
     def _curve(self, readings: list[_Reading], exhausted: bool) -> Curve:
-        objective = self.descent.objective
+        """The readings as a curve, once the best of them is exact."""
+        objective, exact = self.descent.objective, set()
+        while (best := _least([r.risk for r in readings], [r.alpha for r in readings])) not in exact:
+            readings[best] = self._read(readings[best].alpha, roughly=False)
+            exact.add(best)
         # The objective has half the squared error.
         losses = np.array([reading.fold_losses for reading in readings]) * (1 + objective.rows.loss.quadratic)
         shares = objective.fold_weights[:-1]
@@ -145,6 +172,11 @@ class Walk:
             converged=all(reading.converged for reading in readings),
             exhausted=exhausted,
         )
+
+
+def _least(risks: Floats | list[float], alphas: Floats | list[float]) -> int:
+    least = min(risks)
+    return int(np.argmax(np.where(np.less_equal(risks, least + 1e-12 * abs(least)), alphas, -np.inf)))
 
 
 def _stride(before: _Reading, after: _Reading) -> int:

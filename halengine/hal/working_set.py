@@ -1,5 +1,7 @@
 """The few variables that may be non-zero, with every lane's quadratic model of the loss on them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
@@ -8,12 +10,25 @@ from halengine.hal.compiler import kernel
 from halengine.hal.factors import LINEAR, PIECES, POWERS, Factors
 from halengine.hal.memory import aligned, check_budget
 from halengine.hal.objective import Objective
-from halengine.hal.terms import TILE, Terms, add_cross_products, tile_scratch
+from halengine.hal.terms import Terms, add_cross_products
 from halengine.hal.threads import in_parallel
 
 _FIRST_SAMPLE = 20_000
 _PARALLEL_WORK = 10**7
 """Multiplications that repay starting threads."""
+
+
+class Point(NamedTuple):
+    """Coefficients by lane, for the free columns and then the terms that some lane uses."""
+
+    variables: Ints
+    coefficients: Floats
+
+    def on(self, variables: Ints) -> Floats:
+        """The coefficients of other variables, which must include these."""
+        coefficients, order = np.zeros((len(self.coefficients), len(variables))), np.argsort(variables)
+        coefficients[:, order[np.searchsorted(variables, self.variables, sorter=order)]] = self.coefficients
+        return coefficients
 
 
 class WorkingSet:
@@ -24,41 +39,49 @@ class WorkingSet:
     training fold's Hessian is then the total less that fold's share), and are sharpened on request.
     """
 
-    def __init__(self, objective: Objective, variables: Ints, coefficients: Floats) -> None:
+    def __init__(self, objective: Objective, start: Point) -> None:
         self._objective, self._rows = objective, objective.rows
         self._all = _variables_as_terms(objective)
         self._apart = np.zeros(objective.n_lanes, bool)
         """The lanes that have a curvature of their own."""
         self._draw_sample(max(_FIRST_SAMPLE, len(self._rows.y) // 10))
         self.models = _allocate(objective.n_lanes)
-        self.restart(variables, coefficients)
+        self.variables, self.age = start.variables[:0], 0
+        """`age` counts the steps taken with the present Hessians."""
+        self._curvatures: list[tuple[Ints, Floats]] = []
+        """Lanes, and the rows' weights in their Hessians; empty while new Hessians are due."""
+        self.move_to(start)
 
     @property
     def coefficients(self) -> Floats:
         """By lane and variable; a view."""
         return self.models.coefficients[:, : len(self.variables)]
 
-    def restart(self, variables: Ints, coefficients: Floats) -> None:
-        """Start afresh from these variables, with Hessians at these coefficients."""
-        self._curvatures = [(np.flatnonzero(~self._apart), self._curvature(variables, coefficients[-1]))]
-        for lane in np.flatnonzero(self._apart):
-            self._curvatures.append((np.array([lane]), self._curvature(variables, coefficients[lane])))
-        self.variables, self.models.n_active[:], self.age = variables[:0], 0, 0
-        self.admit(variables)
-        self.coefficients[:] = coefficients
+    def renew(self) -> None:
+        """Take new Hessians before the next step."""
+        self._curvatures, self.models.n_active[:], self.age = [], 0, 0
 
-    def move_to(self, variables: Ints, coefficients: Floats) -> None:
+    def move_to(self, point: Point) -> None:
         """Jump to other coefficients, keeping the Hessians if they do not depend on them."""
-        if not self._rows.loss.quadratic:
-            self.restart(variables, coefficients)
-            return
-        self.admit(np.setdiff1d(variables, self.variables, assume_unique=True))
-        order = np.argsort(self.variables)
-        self.coefficients[:], self.models.n_active[:] = 0.0, 0
-        self.coefficients[:, order[np.searchsorted(self.variables[order], variables)]] = coefficients
+        if self._curvatures and self._rows.loss.quadratic:
+            self.admit(np.setdiff1d(point.variables, self.variables, assume_unique=True))
+        else:
+            self.renew()
+            self.variables = self.variables[:0]
+            self.admit(point.variables)
+        self.coefficients[:], self.models.n_active[:] = point.on(self.variables), 0
+
+    def furthest_shift(self, change: Point) -> Floats:
+        """By lane, the most that a change moves the linear predictor of a sampled training row."""
+        terms, shifts = self._terms(change.variables), []
+        for lane, coefficients in enumerate(change.coefficients):
+            shift = abs(terms.combine(self._X, coefficients)) * (self._weights > 0)
+            shift[self._edges[lane] : self._edges[lane + 1]] *= lane == self._objective.n_lanes - 1
+            shifts.append(shift.max())
+        return np.array(shifts)
 
     def sharpen(self, lanes: Bools) -> None:
-        """Take more care over these lanes' Hessians from the next restart on."""
+        """Take more care over these lanes' Hessians when they are renewed."""
         if self.sampled:
             self._draw_sample(3 * len(self._X))
         elif not self._rows.loss.quadratic:
@@ -78,10 +101,8 @@ class WorkingSet:
             self.models = self.models._replace(hessians=hessians, coefficients=coefficients)
         self.variables = np.concatenate([self.variables, variables])
         self.models.coefficients[:, old:] = 0.0
-        terms = self._terms(self.variables)
-        for lanes, weights in self._curvatures:
-            shares = self._cross_products(terms, weights, new)
-            _fill_hessians(shares, lanes, self._objective.lane_weights, old, self.models.hessians)
+        if self._curvatures and new:
+            self._extend_hessians(self._terms(self.variables), old)
 
     def keep(self, wanted: Bools) -> None:
         """Drop the variables that are not wanted, nor active in any lane."""
@@ -89,8 +110,10 @@ class WorkingSet:
             : _compact(self.models, self.variables, wanted, np.empty((2, len(wanted)), int))
         ]
 
-    def minimise(self, lanes: Ints, slopes: Floats, penalty: Penalty) -> None:
-        """Move `lanes` to the minima of their penalised models."""
+    def minimise(self, lanes: Ints, slopes: Floats, penalty: Penalty) -> bool:
+        """Move `lanes` to the minima of their penalised models; say whether all had room to get there."""
+        if not self._curvatures:
+            self._take_hessians()
         capacity, active = self.models.coefficients.shape[1], int(self.models.n_active.max())
         needed = (
             5 * (active or np.count_nonzero(self.coefficients, axis=1).max()) // 4 + self._objective.n_free
@@ -110,6 +133,7 @@ class WorkingSet:
 
         in_parallel(solve, len(groups), n_jobs)
         self.age += 1
+        return bool(self.models.n_active.max() + PADDING < len(self.models.factors[0]))
 
     def _draw_sample(self, size: int) -> None:
         rows, folds = self._rows, self._objective.folds
@@ -124,14 +148,27 @@ class WorkingSet:
     def _terms(self, variables: Ints) -> Terms:
         return Terms.of(self._all.factors, self._all.products.take(variables, axis=0))
 
-    def _curvature(self, variables: Ints, coefficients: Floats) -> Floats:
+    def _take_hessians(self) -> None:
+        terms, lanes = self._terms(self.variables), np.arange(len(self._apart))
+        self._curvatures = [(lanes[~self._apart], self._curvature(terms, lanes[-1]))]
+        self._curvatures += [(np.array([lane]), self._curvature(terms, lane)) for lane in lanes[self._apart]]
+        self._extend_hessians(terms, 0)
+
+    def _extend_hessians(self, terms: Terms, old: int) -> None:
+        for lanes, weights in self._curvatures:
+            shares = self._cross_products(terms, weights, len(terms) - old)
+            _fill_hessians(shares, lanes, self._objective.lane_weights, old, self.models.hessians)
+
+    def _curvature(self, terms: Terms, lane: int) -> Floats:
+        """Each sampled row's weight in a lane's Hessian."""
         loss = self._rows.loss
         if loss.quadratic:
             return self._weights
-        variance = loss.variance(
-            loss.mean(self._terms(variables).combine(self._X, coefficients) + self._offset)
-        )
-        return self._weights * np.maximum(variance, 1e-10 * max(variance.mean(), 1e-10))
+        variance = loss.variance(loss.mean(terms.combine(self._X, self.coefficients[lane]) + self._offset))
+        weights = self._weights * np.maximum(variance, 1e-12 * self._rows.scale)
+        if self._apart[lane]:
+            weights[self._edges[lane] : self._edges[lane + 1]] = 0.0
+        return weights
 
     def _cross_products(self, terms: Terms, weights: Floats, new: int) -> Floats:
         """Each fold's share of the last `new` rows of the Hessian."""
@@ -141,8 +178,7 @@ class WorkingSet:
 
         def add(first: int) -> None:
             edges, out = self._edges[first : first + step + 1], shares[first : first + step]
-            scratch = aligned(4, TILE), *tile_scratch(terms.factors, len(terms))
-            add_cross_products(terms.factors, terms.products, self._X, weights, edges, out, *scratch)
+            add_cross_products(terms.factors, terms.products, self._X, weights, edges, out, terms.scratch())
 
         in_parallel(add, len(shares) // step, n_jobs)
         return shares

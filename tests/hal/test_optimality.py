@@ -51,3 +51,30 @@ def test_blocks_may_have_their_own_orders_centres_and_penalties(loss, n_folds):
     assert worst_violation(solution, basis, X, y, loss, **data) < 1e-3
     assert not solution.coefficients[np.isinf(penalties[:, basis.block_of(solution.indices)])].any()
     assert path.relax(solution).converged
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_awkward_random_problems_reach_the_optimum(seed):
+    """Few rows, repeated and constant columns, outliers, rare events, and penalties far below the best."""
+    rng = np.random.default_rng(seed)
+    n, loss, order = rng.choice([12, 40, 150]), rng.choice(LOSSES), rng.integers(3)
+    X = covariates(rng, n, 6)
+    X[:, 4] = rng.choice([X[:, 0], np.zeros(n), X[:, 3]])
+    X[:, 5] = np.append(X[1:, 5] * rng.choice([1, 1e-3]), 1)
+    y = outcome(rng, X, loss, offset=rng.choice([-3, 0, 3]))
+    increasing = tuple(np.flatnonzero(rng.random(6) < 0.15))
+    basis = make_basis(
+        X, order, (rng.choice([3, 30]), 3, 2)[: rng.integers(1, 4)], rng.random() < 0.7, increasing
+    )
+    data = {
+        "folds": np.arange(n) % rng.choice([2, 5, 10]),
+        "weights": rng.lognormal(0, rng.choice([0, 2]), n),
+        "unpenalised": X[:, 3:5] if rng.random() < 0.3 else None,
+    }
+    path = Path(basis, X, y, loss=loss, **data)
+    curve = path.cross_validate()
+    solution = path.solution(curve.alpha * rng.choice([1, 0.03]))
+    assert curve.converged
+    assert solution.converged
+    assert worst_violation(solution, basis, X, y, loss, **data, increasing=increasing) < 1e-3
+    assert path.relax(solution).converged

@@ -88,7 +88,7 @@ class Walk:
         return self._solve(alpha, roughly)
 
     def relax(self, start: Point, alpha: float) -> tuple[bool, bool]:
-        """Refit the solution for a penalty without it; say whether that converged, and if rows were separated.
+        """Refit the solution for a penalty without it; say whether that converged, and met separation.
 
         Where terms separate the outcomes there is no finite optimum, so such a lane keeps a little penalty.
         """
@@ -108,7 +108,7 @@ class Walk:
         )
         if separated.any():
             descent.move_to(Point(start.variables, np.where(separated[:, None], before, after)))
-            converged = descent.refit(start, _KEPT_IF_SEPARATED * alpha * separated, slack)
+            converged = descent.refit(start, np.where(separated, _KEPT_IF_SEPARATED * alpha, 0.0), slack)
         return bool(converged.all()), bool(separated.any())
 
     def follow(self, alphas: Floats, patience: int | None) -> Curve:

@@ -18,7 +18,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/bench.installed
+bench: .venv/bench.installed .venv-peers/installed
 	set -e; for module in $(call modules,benchmarks); do $(BIN)/python -m $$module; done
 
 validate: .venv/bench.installed
@@ -32,6 +32,12 @@ validate: .venv/bench.installed
 	@echo "Installing the $* dependencies into .venv; the first time takes a minute or two."
 	$(INSTALL) --require-hashes --no-deps -r requirements/build.txt -r $<
 	$(INSTALL) --no-deps --no-build-isolation --editable .
+	touch $@
+
+# adelie needs an older numpy than ours, so the peers get their own environment.
+.venv-peers/installed:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet adelie celer skglm
 	touch $@
 
 # Only this target needs uv. One resolution pins every list, so they agree with each other.

@@ -22,11 +22,11 @@ from halengine.estimators.point.means import doubly_robust_means, doubly_robust_
 from halengine.estimators.point.overlap import overlap_findings, propensity_histogram, weight_tables
 from halengine.estimators.point.sample import Sample, missingness_needs, seen_under_each_arm, targets
 from halengine.estimators.survival.follow_up import censoring_findings, horizon_problems
-from halengine.estimators.survival.targeting import Hazards, propensity_sample
+from halengine.estimators.survival.targeting import Hazards, propensity_sample, survival_needs
 from halengine.findings import Finding, note, warning
 from halengine.inference import Estimate, contrast
-from halengine.nuisance.hazard import FollowUp, hazard_needs
-from halengine.nuisance.regressions import OutcomeRegression, propensity_needs, read_propensity
+from halengine.nuisance.hazard import FollowUp
+from halengine.nuisance.regressions import OutcomeRegression, propensity_needs
 from halengine.spec.base import listed
 from halengine.spec.study import Columns, Label
 from halengine.steps import Inputs, Step
@@ -206,14 +206,11 @@ class SurvivalCate(ConditionalEffect):
         return super().problems(cohort) + horizon_problems(self.view(cohort), self.outcome)
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        return {
-            **hazard_needs(cohort, self.outcome, self.learners, self.seed),
-            **propensity_needs(cohort, self.learners.propensity, self.seed),
-        }
+        return survival_needs(cohort, self.outcome, self.learners, self.seed)
 
     def scores(self, cohort: Cohort, inputs: Inputs) -> Scores:
         hazards = Hazards.read(cohort, self.outcome, inputs)
-        sample = propensity_sample(cohort, self.outcome, read_propensity(cohort, inputs), self.truncation)
+        sample = propensity_sample(cohort, self.outcome, inputs, self.truncation)
         horizon = np.array([FollowUp.of(cohort, self.outcome).horizon])
         arms = [hazards.target_in(sample, arm, horizon) for arm in range(len(cohort.layout.arms))]
         values = np.column_stack([np.add(*arm.summary("ate")) for arm in arms])

@@ -127,7 +127,7 @@ class DoseResponse(Estimator):
         return fits
 
     def as_negative_control(self) -> dict[str, Any]:
-        return super().as_negative_control() | {"estimand": self.estimand, "contrasts": self.contrasts}
+        return super().as_negative_control() | self.model_dump(include={"estimand", "at", "contrasts"})
 
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
         sample, axis = DoseSample.read(cohort, self.outcome, inputs), dose_axis(cohort)

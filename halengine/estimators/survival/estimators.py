@@ -25,11 +25,10 @@ from halengine.estimators.survival.follow_up import (
     follow_up_table,
     horizon_problems,
 )
-from halengine.estimators.survival.targeting import Hazards, propensity_sample
+from halengine.estimators.survival.targeting import Hazards, propensity_sample, survival_needs
 from halengine.findings import Finding, warning
 from halengine.inference import Estimate
-from halengine.nuisance.hazard import FollowUp, hazard_needs
-from halengine.nuisance.regressions import propensity_needs, read_propensity
+from halengine.nuisance.hazard import FollowUp
 from halengine.spec.base import listed
 from halengine.steps import Inputs, Step
 
@@ -120,16 +119,13 @@ class SurvivalTmle(SurvivalComparison):
         return super().problems(cohort)
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        return {
-            **hazard_needs(cohort, self.outcome, self.learners, self.seed),
-            **propensity_needs(cohort, self.learners.propensity, self.seed),
-        }
+        return survival_needs(cohort, self.outcome, self.learners, self.seed)
 
     def companions(self, cohort: Cohort) -> Sequence[dict[str, Any]]:
         return [{"estimator": "unadjusted"} | ({"at": self.at} if self.at else {})]
 
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
-        return propensity_sample(cohort, self.outcome, read_propensity(cohort, inputs), self.truncation)
+        return propensity_sample(cohort, self.outcome, inputs, self.truncation)
 
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
         answer, sample = super().answer(cohort, inputs), self.sample(cohort, inputs)
@@ -148,8 +144,7 @@ class KaplanMeier(SurvivalComparison):
     estimator: Literal["unadjusted"]
 
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
-        shares = np.bincount(cohort.arm, cohort.weights) / len(cohort)
-        return propensity_sample(cohort, self.outcome, np.tile(shares, (len(cohort), 1)))
+        return propensity_sample(cohort, self.outcome, None)
 
     def population(self, cohort: Cohort) -> str:
         return "each arm's own patients"

@@ -9,6 +9,7 @@ earlier times are settled, one shift of the hazard's logit at t makes M(t) avera
 results is a plug-in, so it never rises, and with no covariates it is the Kaplan-Meier curve.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,8 +18,10 @@ import numpy as np
 from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort, Population
 from halengine.estimators.point.sample import Sample, default_bound
-from halengine.nuisance.hazard import FollowUp, Rates
-from halengine.steps import Inputs
+from halengine.nuisance.hazard import FollowUp, Rates, hazard_needs
+from halengine.nuisance.regressions import propensity_needs, read_propensity
+from halengine.spec.analysis import Learners
+from halengine.steps import Inputs, Step
 from halengine.targeting import Submodel
 
 MOST_TIMES = 100
@@ -105,8 +108,23 @@ class Hazards:
         return self.target(arm, times, sample.propensity[:, arm], min(sample.bound, sample.truncated.min()))
 
 
-def propensity_sample(cohort: Cohort, outcome: str, propensity: Floats, bound: float | None = None) -> Sample:
-    """A propensity alone, in the form in which weights are truncated and overlap is judged."""
+def survival_needs(cohort: Cohort, outcome: str, learners: Learners, seed: int) -> Mapping[str, Step]:
+    """The fits behind `Hazards.read` and `propensity_sample`. With no covariates there is nothing to fit."""
+    propensity = propensity_needs(cohort, learners.propensity, seed) if len(cohort.covariates.columns) else {}
+    return {**hazard_needs(cohort, outcome, learners, seed), **propensity}
+
+
+def propensity_sample(
+    cohort: Cohort, outcome: str, inputs: Inputs | None, bound: float | None = None
+) -> Sample:
+    """The propensity alone, in the form in which weights are truncated and overlap is judged.
+
+    Without `inputs`, or without covariates, it is each arm's share of the rows.
+    """
+    if inputs is not None and (len(cohort.covariates.columns) or cohort.known_propensity is not None):
+        propensity = read_propensity(cohort, inputs)
+    else:
+        propensity = np.tile(np.bincount(cohort.arm, cohort.weights) / len(cohort), (len(cohort), 1))
     ones = np.ones_like(propensity)
     return Sample(cohort, outcome, ones, propensity, ones, bound or default_bound(cohort))
 

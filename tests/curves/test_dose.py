@@ -87,6 +87,9 @@ def test_doses_that_some_people_never_take_are_flagged():
 def test_doses_between_a_few_levels_are_flagged():
     frame = dosed(600).assign(mg=lambda rows: rows.mg // 10 * 10)
     assert list(analyze(frame, at=[0, 5, 10, 20]).curves.supported) == [True, False, True, True]
+    results = analyze(frame)
+    assert list(results.curves.x) == [0, 10, 20]
+    assert list(results.estimates.contrast) == ["10 vs 0", "20 vs 0"]
 
 
 def test_a_negative_control_is_contrasted_at_the_same_doses():

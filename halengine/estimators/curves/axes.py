@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from halengine.arrays import Bools, Floats
 
 CURVE_POINTS = 50
+MOST_STEPS = 10
 MOST_POINTS = 200
 """The most values of one variable that `at` may list."""
 NEIGHBOURHOOD = 0.1
@@ -37,8 +38,20 @@ class Axis:
         inside = np.ceil(self.values.min() / unit - 1e-9), np.floor(self.values.max() / unit + 1e-9)
         return np.round(np.clip(np.rint(values / unit), *inside) * unit, digits) + 0.0
 
+    @property
+    def ends(self) -> Floats:
+        return self.rounded(np.array(self.central))
+
+    @cached_property
+    def steps(self) -> Floats | None:
+        """The variable's values if they are few and none is rare, as with the doses of a trial."""
+        values, counts = np.unique(self.values, return_counts=True)
+        return values if len(values) <= MOST_STEPS and counts.min() >= FEWEST_NEIGHBOURS else None
+
     def grid(self, count: int) -> Floats:
-        return np.linspace(*self.rounded(np.array(self.central)), count)
+        """Where the curve is shown by default."""
+        low, high = self.ends
+        return np.linspace(low, high, count) if self.steps is None else self.steps
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
         return np.unique(self.rounded(np.quantile(self.values, levels)))
@@ -53,7 +66,7 @@ class Axis:
         outside = [value for value in asked if not self.values.min() <= value <= self.values.max()]
         if not outside:
             return []
-        low, high = self.grid(2)
+        low, high = self.ends
         return [
             f"`{key}` asks for {self.name} = {outside[0]:g}, which is outside the data. "
             f"Give values within its range; most rows lie between {low:g} and {high:g}."
@@ -66,8 +79,3 @@ def has_neighbours(axes: Sequence[Axis], rows: Floats, points: Floats) -> Bools:
         return np.ones(len(points), dtype=bool)
     reach = NEIGHBOURHOOD * np.array([axis.central[1] - axis.central[0] for axis in axes])
     return KDTree(rows / reach).query(points / reach, k=[FEWEST_NEIGHBOURS], p=np.inf)[0][:, 0] <= 1
-
-
-def within(rows: Floats, points: Floats) -> Bools:
-    """Whether each point is inside the range of `rows` on every axis."""
-    return ((points >= rows.min(axis=0)) & (points <= rows.max(axis=0))).all(axis=1)

@@ -3,21 +3,20 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from halengine.arrays import Bools, Floats, Tables
+from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.errors import did_you_mean
 from halengine.estimators.base import Answer, Estimator
-from halengine.estimators.curves.axes import MOST_POINTS, has_neighbours, within
+from halengine.estimators.curves.axes import MOST_POINTS
 from halengine.estimators.curves.constancy import constancy_test
-from halengine.estimators.curves.modifiers import At, Modifiers, crossed
-from halengine.estimators.curves.prediction import AXIS, effect_lattice
-from halengine.estimators.curves.smoother import Smoother
+from halengine.estimators.curves.effects import Effects
+from halengine.estimators.curves.modifiers import At, Modifiers
 from halengine.estimators.point.means import doubly_robust_means, doubly_robust_scores, targeted
 from halengine.estimators.point.overlap import overlap_findings, propensity_histogram, weight_tables
 from halengine.estimators.point.sample import Sample, missingness_needs, seen_under_each_arm, targets
@@ -97,8 +96,8 @@ class ConditionalEffect(Estimator):
             if count < fewest:
                 problems.append(
                     f"The effect by {' and '.join(self.by)} needs outcomes from {fewest} "
-                    f"{'rows' if cohort.clusters is None else 'clusters'} in each arm, and {among}one arm has "
-                    f"{count}. Merge levels, leave some out with `where`, or use fewer modifiers."
+                    f"{'rows' if cohort.clusters is None else 'clusters'} in each arm, and {among}one "
+                    f"arm has {count}. Merge levels, leave some out with `where`, or use fewer modifiers."
                 )
             elif not np.ptp(modifiers.X[members], axis=0).all():
                 problems.append(f"A modifier does not vary {among.strip()}. Use one modifier.")
@@ -127,54 +126,28 @@ class ConditionalEffect(Estimator):
         return Answer(tables, findings)
 
     def _contrast(self, cohort: Cohort, modifiers: Modifiers, scores: Scores, arm: int) -> Answer:
-        """One treated arm against control: a working model for each group, and one band over them all."""
-        average, inference = contrast(scores.means, "ate"), self.inference(cohort)
-        effects, label = scores.values[:, arm] - scores.values[:, 0], average.labels[arm - 1]
-        names, at = [axis.name for axis in modifiers.axes], self._asked(modifiers)
-        models = [
-            Smoother.learn(cohort, names, modifiers.X, effects, modifiers.groups == group)
-            for group in range(len(modifiers.levels))
-        ]
-        groups, shown = modifiers.shown_groups(at), modifiers.shown_values(at)
-        points, seen = crossed(shown), scores.sample.seen[:, [0, arm]]
-        values = np.concatenate([models[group].values(points) for group in groups])
-        influence = np.hstack([models[group].influence_at(points) for group in groups])
-        curves = inference.table(Estimate((label,) * len(values), values, influence, None, average.limits))
-        places = [
-            modifiers.describe(group, points).assign(supported=_supported(modifiers, group, seen, points))
-            for group in groups
-        ]
-        lattices = []
-        for group, model in enumerate(models):
-            lattice = effect_lattice(modifiers, group, model, shown, inference, average.limits)
-            nodes = lattice[[AXIS + name for name in names]].to_numpy(dtype=float)
-            lattices.append(lattice.assign(supported=_supported(modifiers, group, seen, nodes)))
-        test: dict[str, Any] = {"hypothesis": f"the effect is constant in {' and '.join(self.by)}"}
-        test |= constancy_test(effects, modifiers.X, modifiers.groups, cohort.weights, inference)
-        summaries = [
-            {"group": modifiers.label(group), **model.summary()} for group, model in enumerate(models)
-        ]
-        tables: Tables = {
-            "curves": curves.drop(columns="p_value").join(pd.concat(places, ignore_index=True)),
-            "curve_tests": pd.DataFrame([test]),
-            "curve_models": pd.DataFrame(summaries),
-            "row_effects": pd.concat(lattices),
+        """One treated arm against control."""
+        average, inference, at = contrast(scores.means, "ate"), self.inference(cohort), self._asked(modifiers)
+        differences, label = scores.values[:, arm] - scores.values[:, 0], average.labels[arm - 1]
+        effects = Effects.learn(
+            cohort, modifiers, differences, scores.sample.seen[:, [0, arm]], average.limits
+        )
+        hypothesis = f"the effect is constant in {' and '.join(self.by)}"
+        test = constancy_test(differences, modifiers.X, modifiers.groups, cohort.weights, inference)
+        tables = {
+            "curves": effects.curves(at, inference),
+            "curve_tests": pd.DataFrame([{"hypothesis": hypothesis, **test}]),
+            "curve_models": effects.summary(),
+            "row_effects": effects.lattice(at, inference),
         }
-        findings = [finding for model in models for finding in model.findings()]
+        findings = [finding for model in effects.models for finding in model.findings()]
         if thin := int((~tables["curves"]["supported"]).sum()):
             message = (
-                f"At {thin} of the {len(values)} points of the curve of {label}, an arm has almost no one with "
-                "such modifiers. Those points are marked as unsupported."
+                f"At {thin} of the {len(tables['curves'])} points of the curve of {label}, an arm has almost "
+                "no one with such modifiers. Those points are marked as unsupported."
             )
             findings.append(warning("thin_curve", message))
         return Answer({name: table.assign(contrast=label) for name, table in tables.items()}, findings)
-
-
-def _supported(modifiers: Modifiers, group: int, seen: Bools, points: Floats) -> Bools:
-    """Whether each point is within the group's range, and has outcomes near it in both arms."""
-    members = modifiers.groups == group
-    near = [has_neighbours(modifiers.axes, modifiers.X[members & rows], points) for rows in seen.T]
-    return within(modifiers.X[members], points) & np.all(near, axis=0)
 
 
 class Cate(ConditionalEffect):

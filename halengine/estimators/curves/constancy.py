@@ -1,6 +1,6 @@
 """A test that a curve is flat.
 
-It looks in directions fixed beforehand, not along the selected terms, so the selection cannot inflate its size.
+It looks in directions fixed beforehand, so the selection of terms cannot inflate its size.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ DEGREE = 4
 def constancy_test(
     scores: Floats, X: Floats, groups: Ints, weights: Floats, inference: Inference
 ) -> dict[str, Any]:
-    """Hotelling's test that the scores are uncorrelated with the groups and with trends in the columns of `X`.
+    """Hotelling's test that the scores are uncorrelated with the groups and with trends in `X`.
 
     Rows whose group is negative are left out.
     """

@@ -62,7 +62,7 @@ class DoseSample:
         return cls(cohort, outcome, dose_lattice(cohort), predictions(inputs["outcome"]), density, observance)
 
     def targeted_scores(self) -> Floats:
-        """Pseudo-outcomes, whose mean given the dose is the curve if the regression or the density is right."""
+        """Pseudo-outcomes. Their mean given the dose is the curve if either fit is right."""
         cohort, y = self.cohort, self.cohort.y(self.outcome)
         rows, seen = np.arange(len(cohort)), ~np.isnan(y)
         chance = self.density[rows, DoseBins.of(cohort).holding(doses(cohort))] * self.observance
@@ -157,19 +157,20 @@ class DoseResponse(Estimator):
 
     def _pairs(self, cohort: Cohort) -> Floats:
         """A row for each contrast: the dose, then its reference."""
-        axis, listed = dose_axis(cohort), list(dict.fromkeys(self.at))
+        axis = dose_axis(cohort)
+        shown = list(dict.fromkeys(self.at if self.at or axis.steps is None else axis.steps))
         if self.contrasts:
             return np.array(self.contrasts)
-        if len(listed) > 1:
-            return np.array([(dose, listed[0]) for dose in listed[1:]])
+        if len(shown) > 1:
+            return np.array([(dose, shown[0]) for dose in shown[1:]])
         quartiles = axis.quantiles([0.25, 0.75])
-        return (quartiles if len(quartiles) == 2 else axis.grid(2))[None, ::-1]
+        return (quartiles if len(quartiles) == 2 else axis.ends)[None, ::-1]
 
     def _differences(self, sample: DoseSample, model: Smoother) -> dict[str, pd.DataFrame]:
         pairs = self._pairs(sample.cohort)
         means = self._means(sample, model, pairs.ravel())
         labels = [f"{dose:g} vs {reference:g}" for dose, reference in pairs]
-        signs, span = np.kron(np.eye(len(pairs)), [1, -1]), means.limits[1] - means.limits[0]
+        signs, span = np.kron(np.eye(len(pairs)), [1, -1]).astype(float), means.limits[1] - means.limits[0]
         effects = means.transformed(labels, signs @ np.clip(means.values, *means.limits), signs)
         table = self.intervals(sample.cohort, replace(effects, limits=(-span, span)))
         supported = sample.support(pairs.ravel())["supported"].to_numpy().reshape(-1, 2).all(axis=1)
@@ -187,8 +188,8 @@ def _support_findings(name: str, curve: pd.DataFrame, estimates: pd.DataFrame) -
     if not places:
         return []
     message = (
-        f"Support for {name} is poor at {', '.join(places)}: few took such a dose, or over {MOST_RARE:.0%} of "
-        "people had almost no chance to. Results there are extrapolations, and are marked as unsupported. "
+        f"Support for {name} is poor at {', '.join(places)}: few took such a dose, or over {MOST_RARE:.0%} "
+        "of people had almost no chance to. Results there are extrapolations, marked as unsupported. "
         "Narrow the study with `where` to people who could have taken any of the doses."
     )
     return [warning("poor_dose_support", message)]

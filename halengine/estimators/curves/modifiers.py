@@ -106,5 +106,5 @@ def level_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def crossed(values: Sequence[Floats]) -> Floats:
-    """Every combination of one value from each array, the first changing fastest. No arrays give one point."""
+    """Every combination of one value from each array, the first changing fastest; of none, one point."""
     return np.array(list(product(*values[::-1])), dtype=float)[:, ::-1]

@@ -4,54 +4,17 @@ Each working model is kept as a table of its value and standard error on a fine 
 needs neither the solver nor a pickle, and is exact at the points of the curve that was reported.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
 from halengine.arrays import Floats
 from halengine.errors import InputError, refuse
-from halengine.estimators.curves.axes import Axis
-from halengine.estimators.curves.modifiers import Modifiers, crossed, level_names
-from halengine.estimators.curves.smoother import Smoother
-from halengine.inference import Inference
+from halengine.estimators.curves.modifiers import level_names
 from halengine.learners.encoding import Encoding
 
-LATTICE_STEPS = {1: 500, 2: 40}
-"""By the number of axes."""
 FIGURES = ["estimate", "std_error", "lower", "upper"]
 AXIS, LEVEL = "axis.", "level."
-
-
-def effect_lattice(
-    modifiers: Modifiers,
-    group: int,
-    model: Smoother,
-    shown: Sequence[Floats],
-    inference: Inference,
-    limits: tuple[float, float],
-) -> pd.DataFrame:
-    """One group's working model over the whole range of its rows."""
-    columns, axes = modifiers.X[modifiers.groups == group].T, modifiers.axes
-    points = crossed(
-        [
-            np.union1d(
-                Axis(axis.name, own).lattice(LATTICE_STEPS[len(axes)]), asked.clip(own.min(), own.max())
-            )
-            for axis, own, asked in zip(axes, columns, shown, strict=True)
-        ]
-    )
-    gradient, values = model.gradient(points), model.values(points)
-    errors = np.sqrt(
-        np.maximum(np.sum(gradient @ inference.covariance(model.influence) * gradient, axis=1), 0)
-    )
-    centre, lower, upper = np.clip(values + np.outer([0, -1, 1], inference.critical * errors), *limits)
-    return pd.DataFrame(
-        {AXIS + axis.name: column for axis, column in zip(axes, points.T, strict=True)}
-        | {f"{LEVEL}{name}": level for name, level in modifiers.levels.iloc[group].items()}
-        | dict(zip(FIGURES, (centre, errors, lower, upper), strict=True))
-    )
 
 
 def predict_effects(lattice: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -69,7 +32,7 @@ def predict_effects(lattice: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     given = level_names(rows[names]).add_prefix(LEVEL)
     refuse(
         [
-            f"Column {name!r} has levels that the study never saw. Use the study's own, or leave those rows out."
+            f"Column {name!r} has levels that the study never saw. Correct them, or leave those rows out."
             for name, level in zip(names, levels, strict=True)
             if not given[level].isin(lattice[level]).all()
         ]

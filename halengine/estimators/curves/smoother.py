@@ -13,6 +13,7 @@ import numpy as np
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort
 from halengine.findings import Finding, warning
+from halengine.inference import Inference
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.problem import Feature, Problem
 from halengine.spec.learners import Hal
@@ -54,6 +55,13 @@ class Smoother:
 
     def influence_at(self, points: Floats) -> Floats:
         return self.influence @ self.gradient(points).T
+
+    def std_errors(self, points: Floats, inference: Inference) -> Floats:
+        """Those of `influence_at`, for more points than it has room for."""
+        gradient = self.gradient(points)
+        return np.sqrt(
+            np.maximum((gradient @ inference.covariance(self.influence) * gradient).sum(axis=1), 0)
+        )
 
     def summary(self) -> dict[str, Any]:
         return {"order": self.fit.settings.order, "terms": self.influence.shape[1], "penalty": self.fit.alpha}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
-from math import comb
+from itertools import comb, prodinations
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ class Key(NamedTuple):
 
     axes: tuple[int, ...]
     order: int
+    short_side: bool = False
+    """Only the knots on the short side of a skewed covariate's median."""
 
 
 class Catalogue:
@@ -85,16 +87,14 @@ class Catalogue:
         if self.settings.knot_rule == "all":
             sizes = [len(self._values(a)) for a in range(len(self.axes))]
             rows = len(self._scaled)
-            check_size(
-                rows, sum(min(rows, np.prod([float(sizes[a]) for a in key.axes])) for key in keys), folds
-            )
+            check_size(rows, sum(min(rows, prod(sizes[a] for a in key.axes)) for key in keys), folds)
         return keys
 
     def basis(self, keys: Iterable[Key]) -> Basis:
         rising = [a for a, axis in enumerate(self.axes) if axis.monotone]
-        return Basis([self._block(key) for key in keys], order=1, increasing=rising)
+        return Basis([self.block(key) for key in keys], order=1, increasing=rising)
 
-    def _block(self, key: Key) -> Block:
+    def block(self, key: Key) -> Block:
         if key not in self._blocks:
             if self.settings.knot_rule == "all" and len(key.axes) > 1:
                 self._blocks[key] = Block(key.axes, self._points(key), crossed=False, order=key.order)
@@ -102,6 +102,8 @@ class Catalogue:
                 # A monotone term must not change sign with the other covariates in it.
                 centred = self._centred and not any(self.axes[a].monotone for a in key.axes)
                 knots = tuple(self._axis_knots(a, key.order, len(key.axes), centred) for a in key.axes)
+                if key.short_side:
+                    knots = (self.axes[key.axes[0]].on_short_side(knots[0][1:]),)
                 centres = tuple(self.axes[a].median for a in key.axes) if centred else None
                 self._blocks[key] = Block(key.axes, knots, order=key.order, centres=centres)
         return self._blocks[key]
@@ -127,6 +129,9 @@ class Catalogue:
         if asked is None and self.settings.knots != "auto":
             asked = self.settings.knots[min(degree, len(self.settings.knots)) - 1]
         count = knot_count(len(self._scaled), order, degree) if asked is None else asked
+        if asked is None and self._centred and (order, degree) == (0, 2) and self.settings.order == "auto":
+            # Such blocks are few, and each is there on evidence: a step that is slightly off leaves bias.
+            count = min(knot_count(len(self._scaled), 0, 1) // 2, 64)
         grid = self.axes[a].grid
         if order > 0:
             # One knot is the least value, and one at the greatest would give an empty term.

@@ -118,10 +118,8 @@ class _Hal(Predictor):
         check_is_fitted(self)
         busiest = self.importance_.groupby("covariate", sort=False)["importance"].sum().nlargest(9).index
         names = list(busiest) if covariates is None else self._names(list(covariates))
-        labels = getattr(self, "classes_", [None])[-len(self._models) :]
-        return plot_effects(
-            dict(zip(labels, self._models, strict=True)), self.encoding_, self._encode(X), names
-        )
+        labels = list(self.classes_) if len(self._models) > 1 else []
+        return plot_effects(self._curves, labels, self.encoding_, self._encode(X), names)
 
     def _names(self, given: Any) -> Any:
         """`given` with every column's position or label replaced by its name."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from halengine.arrays import Floats
+from halengine.arrays import Floats, Ints
 from halengine.learners.problem import Feature
 
 GRID_STEPS = 1024
@@ -51,7 +51,7 @@ def inner_knots(grid: Floats, count: int, rule: str) -> Floats:
     return _centroids(values, ties, knots) if rule == "kmeans" and count else knots
 
 
-def _centroids(values: Floats, mass: Floats, centres: Floats) -> Floats:
+def _centroids(values: Floats, mass: Ints, centres: Floats) -> Floats:
     """Lloyd's algorithm on a line, from the given centres."""
     for _ in range(100):
         nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)

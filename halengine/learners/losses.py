@@ -1,5 +1,7 @@
 """Losses of predicted means, on the scale of `cv_risk`: squared error, or deviance."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -24,7 +26,7 @@ def mean_loss(y: Floats, predicted: Floats, weights: Floats | None, loss: Loss) 
     return float(np.average(row_losses(y, predicted, loss), weights=weights))
 
 
-def from_likelihood(risks: Floats, y: Floats, weights: Floats | None, loss: Loss) -> Floats:
+def from_likelihood(risks: Any, y: Floats, weights: Floats | None, loss: Loss) -> Any:
     """The solver's held-out risks as deviances, by taking off the loss of a perfect fit."""
     if loss == "squared":
         return risks

@@ -1,6 +1,6 @@
 """Pictures of a fitted HAL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -12,12 +12,11 @@ from matplotlib.figure import Figure
 from halengine.arrays import Floats
 from halengine.errors import did_you_mean, refuse
 from halengine.learners.encoding import Encoding
-from halengine.learners.model import HalModel
 
 _AVERAGED_ROWS = 500
 _POINTS = 100
 # Names and levels are the user's text, in which a dollar sign does not open a formula.
-_PLAIN_TEXT = {"text.parse_math": False}
+_PLAIN_TEXT: Any = {"text.parse_math": False}
 
 
 def plot_cv(curve: pd.DataFrame, chosen: Floats, ax: Axes | None) -> Axes:
@@ -35,7 +34,11 @@ def plot_cv(curve: pd.DataFrame, chosen: Floats, ax: Axes | None) -> Axes:
 
 
 def plot_effects(
-    models: Mapping[Any, HalModel], encoding: Encoding, X: Floats, names: Sequence[str]
+    predict: Callable[[Floats], Floats],
+    labels: Sequence[Any],
+    encoding: Encoding,
+    X: Floats,
+    names: Sequence[str],
 ) -> Figure:
     """Partial dependence: the mean prediction when one covariate is set to each value for every row."""
     levels = {str(name): found for name, found in encoding.levels.items()}
@@ -51,13 +54,14 @@ def plot_effects(
             ax = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
             columns = [j for j, feature in enumerate(encoding.features) if feature.covariate == name]
             ticks, settings = _settings(X[:, columns], levels[name])
-            for label, model in models.items():
-                means = _partial_means(list(models.values()), model, sample, columns, settings)
-                ax.plot(ticks, means, "o" if levels[name] or len(ticks) <= 2 else "-", label=label)
+            rows = np.tile(sample, (len(settings), 1))
+            rows[:, columns] = np.repeat(settings, len(sample), axis=0)
+            means = predict(rows).reshape(len(settings), len(sample), -1).mean(axis=1)
+            ax.plot(ticks, means, "o" if levels[name] or len(ticks) <= 2 else "-")
             ax.set_xlabel(name)
         figure.supylabel("Mean prediction")
-        if len(models) > 1:
-            figure.axes[0].legend()
+        if labels and names:
+            figure.axes[0].legend([str(label) for label in labels])
     return figure
 
 
@@ -67,14 +71,3 @@ def _settings(columns: Floats, levels: tuple[Any, ...] | None) -> tuple[Any, Flo
         return [str(level) for level in levels], np.eye(len(levels))[:, len(levels) - columns.shape[1] :]
     values = np.unique(np.quantile(columns, np.linspace(0.005, 0.995, _POINTS), method="inverted_cdf"))
     return values, values[:, None]
-
-
-def _partial_means(
-    models: list[HalModel], model: HalModel, sample: Floats, columns: list[int], settings: Floats
-) -> Floats:
-    rows = np.tile(sample, (len(settings), 1))
-    rows[:, columns] = np.repeat(settings, len(sample), axis=0)
-    means = model.predict(rows)
-    if len(models) > 1:
-        means /= sum(other.predict(rows) for other in models)
-    return means.reshape(len(settings), -1).mean(axis=1)

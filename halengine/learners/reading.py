@@ -101,6 +101,8 @@ def _factor(axis: Axis, knot: float, centre: float, order: int, digits: int) -> 
 
 def _linear(axis: Axis, centre: float, digits: int) -> Factor:
     name, at = axis.feature.name, _rounded(axis, centre, digits)
+    if axis.binary and axis.feature.splines and axis.feature.level is None:
+        return f"({name} = {_rounded(axis, 1 - centre, digits):.15g})", -1.0 if centre else 1.0
     if axis.feature.level is not None:
         return (f"({axis.feature.covariate} != {axis.feature.level})", -1.0) if centre else (f"({name})", 1.0)
     return f"({_less(name, at)})" if at else name, 1 / axis.span

@@ -52,6 +52,17 @@ class Axis:
         return 0.5 if self.binary else float(self.grid.std())
 
     @cached_property
+    def side_spreads(self) -> tuple[float, float]:
+        """The spread below the median and that above it: each the standard deviation, but for skew."""
+        gaps = self.grid - self.median
+        below, above = (float(np.sqrt(2 * np.mean(side**2))) for side in (gaps.clip(max=0), gaps.clip(min=0)))
+        return below, above
+
+    def on_short_side(self, knots: Floats) -> Floats:
+        below, above = self.side_spreads
+        return knots[(knots < self.median) == (below < above)]
+
+    @cached_property
     def binary(self) -> bool:
         return not ((self.grid > 0) & (self.grid < 1)).any()
 
@@ -131,7 +142,7 @@ def _fence(quantiles: Floats) -> float:
 
 def _copies(scaled: Floats, axis: Axis, X: Floats) -> bool:
     other = axis.scale(X[:, axis.column])
-    return min(np.ptp(scaled - other), np.ptp(scaled + other)) < 1e-8
+    return bool(min(np.ptp(scaled - other), np.ptp(scaled + other)) < 1e-8)
 
 
 def _independent(axes: Sequence[Axis], X: Floats) -> tuple[Axis, ...]:

@@ -48,6 +48,8 @@ class _Blend:
 
 
 class _SuperLearner(Predictor):
+    cv_risk_: Any
+
     def __init__(
         self,
         members: Sequence[Any] = _DEFAULT_MEMBERS,
@@ -96,7 +98,7 @@ class _SuperLearner(Predictor):
                 warnings.warn(f"{failure} It was left out.", stacklevel=5)
         shares = ensemble_weights(held_out, problem.y, problem.weights, problem.loss, settings.method)
         used = np.flatnonzero(shares)
-        models = [fits[k].model if isinstance(fits[k], SklearnFit) else fits[k].full() for k in used]
+        models = [fits[k].model if isinstance(fits[k], SklearnFit) else fits[k].full() for k in used.tolist()]
         table = {
             "learner": [member.label for member in settings.members],
             "cv_risk": [mean_loss(problem.y, means, problem.weights, problem.loss) for means in held_out.T],

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
@@ -20,6 +22,7 @@ from halengine.learners.problem import Loss, Problem
 from halengine.spec.learners import Hal, SuperLearner
 
 _FEW_IN_CLASS = 10
+_SHARPNESS = (0.5, 1.0)
 
 
 class Tabular(BaseEstimator):
@@ -37,7 +40,7 @@ class Tabular(BaseEstimator):
         self.encoding_ = Encoding.learn(frame)
         self.n_features_in_ = frame.shape[1]
         self._named = isinstance(X, pd.DataFrame)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self._named and all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
         names = [str(name) for name in frame.columns]
@@ -94,13 +97,16 @@ class Predictor(Tabular):
         """Set the fitted attributes, and return each problem's model and held-out predictions."""
         raise NotImplementedError
 
+    def _curves(self, encoded: Floats) -> Floats:
+        """What a plot shows: the mean at no offset, or the chance of each of several classes."""
+        return self._means(encoded, 0 if self._needs_offset else None)
+
     def _fit(self, problems: Sequence[Problem]) -> Floats:
         self._models, held_out = self._learn(problems)
         self._needs_offset = problems[0].offset is not None
         return np.column_stack(held_out)
 
-    def _means(self, X: Any, offset: Any) -> Floats:
-        encoded = self._encode(X)
+    def _means(self, encoded: Floats, offset: Any) -> Floats:
         if offset is None and self._needs_offset:
             raise InputError("The model was fitted with an offset. Give one here too: offset=0 for none.")
         if offset is not None:
@@ -127,7 +133,7 @@ class Regressor(RegressorMixin, Predictor):
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The predicted mean of each row."""
-        return self._means(X, offset)[:, 0]
+        return self._means(self._encode(X), offset)[:, 0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -145,17 +151,28 @@ class Classifier(ClassifierMixin, Predictor):
         shared = self._problem(encoded, codes.astype(float), "logistic", codes, sample_weight, groups, offset)
         modelled = range(1 if len(self.classes_) == 2 else 0, len(self.classes_))
         problems = [replace(shared, y=(codes == code).astype(float)) for code in modelled]
-        self.cv_predictions_ = _class_shares(self._fit(problems))
+        held_out = self._fit(problems)
+        self._sharpness = _best_sharpness(held_out, codes, shared.weights) if len(problems) > 1 else None
+        self.cv_predictions_ = self._class_shares(held_out)
         return self
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The chance of each of `classes_`, in columns."""
-        return _class_shares(self._means(X, offset))
+        return self._class_shares(self._means(self._encode(X), offset))
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The likeliest class of each row."""
         likeliest = self.predict_proba(X, offset).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def _curves(self, encoded: Floats) -> Floats:
+        means = super()._curves(encoded)
+        return means if self._sharpness is None else self._class_shares(means)
+
+    def _class_shares(self, chances: Floats) -> Floats:
+        if self._sharpness is None:
+            return np.column_stack([1 - chances, chances])
+        return softmax(self._sharpness * _log_odds(chances), axis=1)
 
 
 def _classes(y: np.ndarray) -> tuple[np.ndarray, Ints]:
@@ -173,8 +190,19 @@ def _classes(y: np.ndarray) -> tuple[np.ndarray, Ints]:
     return classes, codes
 
 
-def _class_shares(chances: Floats) -> Floats:
-    if chances.shape[1] == 1:
-        return np.column_stack([1 - chances, chances])
-    chances = np.maximum(chances, np.finfo(float).tiny)
-    return chances / chances.sum(axis=1, keepdims=True)
+def _log_odds(chances: Floats) -> Floats:
+    return logit(np.clip(chances, 1e-9, 1 - 1e-9))
+
+
+def _best_sharpness(held_out: Floats, codes: Ints, weights: Floats | None) -> float:
+    """The factor on each class's log odds against the rest whose softmax has the least held-out loss."""
+    scores = _log_odds(held_out)
+    own = scores[np.arange(len(codes)), codes]
+
+    def slope(sharpness: float) -> float:
+        return float(
+            np.average((softmax(sharpness * scores, axis=1) * scores).sum(axis=1) - own, weights=weights)
+        )
+
+    low, high = _SHARPNESS
+    return low if slope(low) >= 0 else high if slope(high) <= 0 else brentq(slope, low, high)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -64,7 +64,9 @@ class Rows:
         return replace(self._take(taken), weights=weights[taken] / chances[taken])
 
     def _take(self, rows: Ints) -> Self:
-        arrays = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)
+        }
         return replace(self, **{name: values[rows] for name, values in arrays.items()})
 
     def link(self, solution: Solution, lanes: Ints | int) -> Floats:

@@ -1,0 +1,104 @@
+"""Held-out loss of default HAL against default gradient boosting and random forests, on real tables.
+
+scikit-learn's tables and NHEFS always run. The others run if HALENGINE_REFERENCE_DATA names their folder.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets, ensemble
+from sklearn.base import clone
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
+
+import halengine
+
+NHEFS = "sex race age education smokeintensity smokeyrs exercise active wt71 ht marital alcoholfreq"
+PENSION = "age inc educ fsize marr twoearn db pira hown"
+ACTG = "age wtkg hemo homo drugs karnof oprior z30 preanti race gender str2 symptom cd40 cd80 treat"
+BREAST = "age meno size_cat grade nodes pgr er study"
+FILES = [
+    ("NHEFS, weight change", "nhefs", "wt82_71", f"{NHEFS} qsmk"),
+    ("NHEFS, death", "nhefs", "death", f"{NHEFS} qsmk"),
+    ("NHEFS, quitting", "nhefs", "qsmk", NHEFS),
+    ("401(k), assets", "pension401k", "net_tfa", f"{PENSION} e401"),
+    ("401(k), eligibility", "pension401k", "e401", PENSION),
+    ("ACTG 175, CD4 count", "actg175", "cd420", ACTG),
+    ("ACTG 175, event", "actg175", "cens", ACTG),
+    ("GBSG and Rotterdam, event", "gbsg_rotterdam", "rfs_event", f"{BREAST} hormon"),
+    ("GBSG and Rotterdam, therapy", "gbsg_rotterdam", "hormon", BREAST),
+    ("WASH Benefits, growth", "wash", "laz", "aged sex momedu hfiacat intervention study"),
+]
+
+
+class Table(NamedTuple):
+    name: str
+    X: pd.DataFrame
+    y: pd.Series
+
+    @property
+    def classes(self) -> bool:
+        return self.y.nunique() <= 10
+
+
+def tables() -> Iterator[Table]:
+    for name in ("diabetes", "breast_cancer", "wine", "iris", "digits"):
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+        yield Table(name.replace("_", " ").capitalize(), X, y)
+    folders = [
+        Path(__file__).parents[1] / "data",
+        *map(Path, filter(None, [os.getenv("HALENGINE_REFERENCE_DATA")])),
+    ]
+    for name, stem, response, covariates in FILES:
+        if path := next(filter(Path.exists, (folder / stem / f"{stem}.csv" for folder in folders)), None):
+            frame = pd.read_csv(path)[[response, *covariates.split()]].dropna()
+            yield Table(name, pd.get_dummies(frame.drop(columns=response), dtype=float), frame[response])
+
+
+def learners(table: Table) -> dict[str, Any]:
+    kind = "Classifier" if table.classes else "Regressor"
+    return {
+        "HAL": getattr(halengine, f"HAL{kind}")(),
+        "Boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
+        "Forest": getattr(ensemble, f"RandomForest{kind}")(random_state=0),
+    }
+
+
+def held_out_loss(learner: Any, table: Table) -> float:
+    """Mean squared error or log loss over five outer folds. All tuning happens inside them."""
+    folds = (StratifiedKFold if table.classes else KFold)(5, shuffle=True, random_state=0)
+    method = "predict_proba" if table.classes else "predict"
+    predicted = cross_val_predict(clone(learner), table.X, table.y, cv=folds, method=method)
+    if not table.classes:
+        return mean_squared_error(table.y, predicted)
+    # A forest may give a class no vote at all; one such miss should not decide the table.
+    predicted = np.clip(predicted, 1e-3, None)
+    return log_loss(table.y, predicted / predicted.sum(axis=1, keepdims=True))
+
+
+def main() -> None:
+    print(
+        "| Table | Rows | Columns | HAL | Boosting | Forest | HAL / the better | CPU s: HAL, boosting, forest |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    ratios = []
+    for table in tables():
+        losses, seconds = [], []
+        for learner in learners(table).values():
+            start = time.process_time()
+            losses.append(held_out_loss(learner, table))
+            seconds.append((time.process_time() - start) / 5)
+        ratios.append(losses[0] / min(losses[1:]))
+        cells = [table.name, f"{len(table.X):,}", table.X.shape[1], *(f"{loss:.4g}" for loss in losses)]
+        cells += [f"{ratios[-1]:.3f}", ", ".join(f"{second:.2f}" for second in seconds)]
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print(f"\nMean ratio {np.mean(ratios):.3f}; worst {max(ratios):.3f}.")
+
+
+if __name__ == "__main__":
+    main()

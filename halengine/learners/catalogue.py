@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import comb, prodinations
+from itertools import combinations
 from math import comb, prod
 from typing import NamedTuple
 

@@ -20,7 +20,9 @@ class Opening:
 
 
 def opening(record: Record) -> Opening:
-    rows = [row for row in record.rows("estimates") if row["analysis"] in record.primary]
+    rows = [
+        _at_this_look(record, row) for row in record.rows("estimates") if row["analysis"] in record.primary
+    ]
     left_out = len(rows) - MOST_ANSWERS
     context = prose(
         f"The other {words.counted(left_out, 'primary estimate')} can be found under Results."
@@ -38,6 +40,18 @@ def opening(record: Record) -> Opening:
     )
 
 
+def _at_this_look(record: Record, row: Row) -> Row:
+    """After a study's first look only the confidence sequence holds, so the answer quotes that."""
+    refresh = record.manifest.get("refresh")
+    if not refresh or refresh["look"] == 1:
+        return row
+    place = {"sequence": refresh["sequence"], "look": refresh["look"], "subgroup": row.get("subgroup") or ""}
+    now = record.first("history", analysis=row["analysis"], contrast=row["contrast"], **place)
+    if not now or now["sequence_lower"] is None:
+        return row
+    return row | {"lower": now["sequence_lower"], "upper": now["sequence_upper"], "interval": "sequential"}
+
+
 def _answer(record: Record, row: Row, first: Row) -> str:
     """One estimate in words. Its population is not repeated from the `first`."""
     analysis = record.analyses[row["analysis"]]
@@ -46,7 +60,7 @@ def _answer(record: Record, row: Row, first: Row) -> str:
     if row["estimate"] is None:
         return f"An estimate of {subject} in {where} is not supported by the data, and none is given."
     size, limits = _size(record, row)
-    stated = f"{words.interval(analysis)} {limits}" if limits else "this estimator gives no interval"
+    stated = f"{words.interval(analysis | row)} {limits}" if limits else "this estimator gives no interval"
     stated += ", not valid" * bool(row.get("caveat"))
     if not row["supported"]:
         return (
@@ -108,7 +122,7 @@ def _comparison(record: Record, row: Row) -> str:
     question = {key: row.get(key) for key in ("outcome", "estimand", "contrast", "subgroup")}
     for estimator, start in (("trial_only", "The trial alone"), ("unadjusted", "The unadjusted comparison")):
         other = record.first("estimates", estimator=estimator, **question)
-        if other and other is not row and other["lower"] is not None:
+        if other and other["analysis"] != row["analysis"] and other["lower"] is not None:
             size, limits = _size(record, other)
             return f"{start} gives {size} ({'; '.join(filter(None, [limits, record.flag(other)]))})."
     return ""
@@ -149,7 +163,8 @@ def _untestable(record: Record, rows: list[Row]) -> str:
         "which the data cannot show."
     )
     found = record.first("sensitivity", analysis=analysis["name"])
-    if len(rows) > 1 or not found or record.flag(found) or (found["e_value_limit"] or 0) <= 1:
+    quoted = [row["interval"] for row in rows] == [analysis["interval"]]
+    if not quoted or not found or record.flag(found) or (found["e_value_limit"] or 0) <= 1:
         return doubt
     strength = "about " * found["e_value_approximate"] + number(found["e_value_limit"])
     return (

@@ -1,11 +1,14 @@
 """Small simulated studies of every kind. Each is fitted once, however many tests read it."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 import halengine
+from halengine.refresh.history import describe_look, refresh_tables
+from halengine.refresh.look import Look
 
 QUICK = {"folds": 3, "repeats": 1}
 HOSTILE = {
@@ -131,4 +134,22 @@ def hostile():
     )
 
 
-STUDIES = [simple, varied, unsupported, survival, effects, dose, fused, hostile]
+@cache
+def refreshed():
+    """Four looks at growing data, the first too early for a confidence sequence."""
+    data, manifests = people(600), []
+    changes = {"source": "data", "before": 450, "after": 600, "added": 150, "removed": 0, "revised": np.nan}
+    drift = {"kind": "covariate", "name": "age", "level": "", "before": 54.0, "after": 55.0}
+    for number, rows in enumerate((150, 300, 450, 600), 1):
+        results = run(data[:rows], covariates=["age"])
+        look = Look({"ate_cv_tmle": 750}, number=number, previous=manifests[0] if manifests else None)
+        if manifests:
+            moved = pd.DataFrame([drift | {"difference": 0.07, "new_rows": 0.3}])
+            look = replace(look, changes=pd.DataFrame([changes]), drift=moved)
+        refresh = describe_look(look, results.tables, f"2027-0{number}-01T06:00:00+00:00")
+        manifests.insert(0, results.manifest | {"run_id": f"run{number}", "refresh": refresh})
+    tables = results.tables | refresh_tables(manifests[0], manifests[1:])
+    return replace(results, tables=tables, manifest=manifests[0])
+
+
+STUDIES = [simple, varied, unsupported, survival, effects, dose, fused, refreshed, hostile]

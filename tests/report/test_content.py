@@ -125,6 +125,7 @@ def test_a_sound_study_has_no_flags_and_a_subgroup_keeps_its_own():
         (studies.effects, {"Curves"}, {"effect"}),
         (studies.dose, {"Curves"}, {"dose_response"}),
         (studies.fused, {"External data"}, {"fusion", "tipping"}),
+        (studies.refreshed, {"Refresh history"}, {"history"}),
     ],
 )
 def test_each_kind_of_study_gets_its_sections_and_figures(study, titles, kinds):
@@ -134,6 +135,17 @@ def test_each_kind_of_study_gets_its_sections_and_figures(study, titles, kinds):
     assert not found & {"Curves", "External data", "Refresh history"} - titles
     assert {figure.kind for figure in results.plot().figures} >= kinds
     assert not re.search(r"\b(nan|None|inf)\b|conform|complian|(?<!cross-)validated", text(results))
+
+
+def test_after_the_first_look_the_answer_quotes_the_confidence_sequence():
+    results = studies.refreshed()
+    now = results.tables["history"].query("look == 4 and role == 'primary'").iloc[0]
+    start = opening(record(results))
+    assert (
+        f"95% confidence sequence {now['sequence_lower']:.2f} to {now['sequence_upper']:.2f}"
+        in start.answers[0]
+    )
+    assert results.manifest["refresh"]["advice"] in start.doubts
 
 
 def test_the_methods_say_what_ran():

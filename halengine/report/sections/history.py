@@ -18,7 +18,6 @@ def history(record: Record) -> Iterator[Block]:
     refresh = record.manifest["refresh"]
     yield Paragraph(
         prose(
-            f"This is look {refresh['look']} of sequence {refresh['sequence']}.",
             "Neither the data nor the plan changed since the last run." * refresh["unchanged"],
             refresh["reason"],
             refresh["advice"],

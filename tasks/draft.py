@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from halengine.cohort.cells import Cells
-from halengine.cohort.screen import looks_like_id
+from halengine.cohort.screen import ID_NAME, looks_like_id
 from halengine.cohort.source import LABELS_SHOWN
 from tasks.ingest.preview import preview
 
 UNDECIDED = "CHOOSE"
 NAMES = {
-    "id": r"(u?sub(j|ject)?|pat(ient)?|person|participant|record|p)?[ _]?id(num)?|seqn",
+    "id": ID_NAME.pattern,
     "treatment": r"treat(ment|ed)?|trt(01)?p?|arms?|intervention|exposure|exposed",
     "outcome": r"outcome|y|response|endpoint",
     "control": r"placebo|controls?|usual care|standard of care|sham|untreated",
@@ -45,12 +45,17 @@ class Column:
         unique = len(present) == len(values) > LABELS_SHOWN
         if not present:
             kind = "empty"
-        elif unique and (cells.text.any() or _is("id", name) or looks_like_id(cells.numbers)):
+        elif unique and (cells.text.any() or looks_like_id(name, cells.numbers)):
             kind = "id"
         else:
             kind = "text" if cells.text.any() else "date" if cells.dates else "number"
         few = 0 < len(present) <= LABELS_SHOWN and counts[counts > 0].min() >= FEWEST_TO_NAME
-        return cls(name, kind, present if few else [], int(cells.missing.sum()))
+        return cls(
+            name,
+            kind,
+            sorted(present, key=len if kind == "number" else str) if few else [],
+            int(cells.missing.sum()),
+        )
 
     def __str__(self) -> str:
         levels = f": {', '.join(self.levels)}" if self.levels else ""
@@ -59,17 +64,19 @@ class Column:
 
 def draft(data_path: Path, folder: Path | None = None) -> str:
     """The text of a study file that is to be saved in `folder`, by default the current one."""
-    frame, source_keys = preview(Path(data_path))
+    frame, source_keys = preview(data_path)
     columns = [Column.of(str(name), values) for name, values in frame.items()]
     identifier = next((c for c in columns if c.kind == "id" and _is("id", c.name)), None)
     treatment = next((c for c in columns if _is("treatment", c.name)), None)
     outcome = next((c for c in columns if _is("outcome", c.name)), None)
     others = [column for column in columns if column not in (identifier, treatment, outcome)]
     path = Path(os.path.relpath(data_path, folder or Path.cwd())).as_posix()
+    if data_path.is_absolute() and path.startswith(".."):
+        path = data_path.as_posix()
     lines = [
-        f"# A draft for {len(frame):,} rows and {len(columns)} columns. Roles are guessed from names: check each.",
+        f"# A draft for {len(frame):,} rows and {len(columns)} columns. Check the guessed roles.",
         f'# Replace every "{UNDECIDED}", then run `halengine check` on this file.',
-        f"name = {_toml(Path(data_path).name.partition('.')[0] or 'study')}",
+        f"name = {_toml(data_path.name.partition('.')[0] or 'study')}",
         f"id = {_toml(identifier.name)}" if identifier else f'# id = "{UNDECIDED}"',
         "",
         *_treatment(treatment),
@@ -79,7 +86,7 @@ def draft(data_path: Path, folder: Path | None = None) -> str:
         *_covariates(others),
         "",
         "[sources.cohort]",
-        f"path = {_toml(str(data_path) if Path(data_path).is_absolute() and path.startswith('..') else path)}",
+        f"path = {_toml(path)}",
         *(f"{key} = {_toml(value)}{_remark(remark)}" for key, value, remark in source_keys),
         '# where = "age >= 18"  # eligibility, in SQL; exclusions are counted',
         "# missing = [999]  # codes that mean missing, beyond blank, NA, . and NULL",
@@ -100,8 +107,11 @@ def _treatment(column: Column | None) -> Iterator[str]:
         return
     control = next((level for level in column.levels if _is("control", level)), None)
     treated = [level for level in column.levels if level != control] if control else [UNDECIDED]
-    arms = f"treated = {_toml(treated[0] if len(treated) == 1 else treated)}, control = {_toml(control or UNDECIDED)}"
-    yield f"treatment = {{ column = {_toml(column.name)}, {arms} }}{_remark(str(column))}"
+    keys = {"column": column.name, "treated": treated[0] if len(treated) == 1 else treated}
+    written = ", ".join(
+        f"{key} = {_toml(value)}" for key, value in (keys | {"control": control or UNDECIDED}).items()
+    )
+    yield f"treatment = {{ {written} }}{_remark(str(column))}"
 
 
 def _outcome(column: Column | None) -> Iterator[str]:
@@ -131,7 +141,7 @@ def _is(role: str, name: str) -> bool:
     return bool(re.fullmatch(NAMES[role], name, re.IGNORECASE))
 
 
-def _toml(value: str | list[str]) -> str:
+def _toml(value: Sequence[str]) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 

@@ -48,15 +48,14 @@ def connect(
         "python_enable_replacements": False,
         "temp_directory": "",  # Patient rows must not spill to disk.
         "memory_limit": f"{MAX_BYTES}B",
+        "threads": 1,  # Sums, and the first of a group, must come out the same each time.
+        "default_collation": "nocase" if ignore_case else "",
+        "enable_external_access": False,
+        "lock_configuration": True,
     }
     with duckdb.connect(database or ":memory:", read_only=bool(database), config=settings) as connection:
         for name, table in tables.items():
             connection.register(name, table)
-        # Connections to one file share their settings, so another may have locked them already.
-        if connection.execute("SELECT NOT current_setting('lock_configuration')").fetchall()[0][0]:
-            if ignore_case:
-                connection.execute("SET default_collation = 'nocase'")
-            connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         yield connection
 
 
@@ -108,7 +107,7 @@ def _collect(reader: pa.RecordBatchReader) -> pa.Table:
         rows, size = rows + len(batch), size + batch.nbytes
         if rows > MAX_ROWS or size > MAX_BYTES:
             raise InputError(
-                f"The SQL gives more than the limit of {MAX_ROWS:,} rows or {MAX_BYTES >> 30} GiB. Check its joins."
+                f"The SQL gives over {MAX_ROWS:,} rows or {MAX_BYTES >> 30} GiB, the limit. Check its joins."
             )
     return pa.Table.from_batches(batches, reader.schema)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Self
@@ -21,12 +21,14 @@ TRUTHS = {"yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "n": 0.0, "fal
 
 NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.ASCII)
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ][\d:.+z-]+)?", re.ASCII)
+INVISIBLE = dict.fromkeys(map(ord, "\0\N{SOFT HYPHEN}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"))
+EPOCH = pd.Timestamp(0, unit="s", tz=UTC)
 SECONDS_IN_DAY = 86_400
 
 
 def tidy(text: str) -> str:
     """The text without stray spaces, in one Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split())
 
 
 def fold(text: str) -> str:
@@ -70,10 +72,11 @@ class Cells:
     def of(cls, column: pd.Series, rows: Ints | slice = slice(None)) -> Self:
         if column.dtype.kind in "biuf":
             return cls.numeric(column.to_numpy(dtype=float, na_value=np.nan)[rows])
-        if column.dtype.kind == "m":
-            return cls.numeric(
-                column.dt.total_seconds().to_numpy(float, na_value=np.nan)[rows] / SECONDS_IN_DAY
-            )
+        if column.dtype.kind in "mM":
+            dates = column.dtype.kind == "M"
+            elapsed = pd.to_datetime(column, utc=True) - EPOCH if dates else column
+            seconds = elapsed.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
+            return replace(cls.numeric(seconds[rows] / SECONDS_IN_DAY), dates=dates)
         codes, values = _factorize(column.array[rows])
         labels = [as_text(value) for value in values.tolist()]
         words = [label.casefold() for label in labels]

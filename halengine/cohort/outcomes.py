@@ -29,10 +29,11 @@ def read_outcome(source: Source, outcome: Outcome) -> dict[str, Floats]:
     if outcome.column is not None:
         reader = _read_binary if outcome.type == "binary" else _read_continuous
         return {f"outcome.{outcome.name}": reader(source, outcome.column, outcome)}
-    assert outcome.time and outcome.status and outcome.event is not None
-    event = _read_events(source, outcome.status, outcome.event, "status code")
-    source.require(outcome.status, np.isnan(event))
-    return {f"outcome.{outcome.name}": _read_times(source, outcome.time), f"event.{outcome.name}": event}
+    time, status = str(outcome.time), str(outcome.status)
+    assert outcome.event is not None
+    event = _read_events(source, status, outcome.event, "status code")
+    source.require(status, np.isnan(event))
+    return {f"outcome.{outcome.name}": _read_times(source, time), f"event.{outcome.name}": event}
 
 
 def _read_continuous(source: Source, name: str, outcome: Outcome) -> Floats:

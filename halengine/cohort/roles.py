@@ -7,7 +7,7 @@ import pandas as pd
 
 from halengine.cohort.cells import fold
 from halengine.cohort.cohort import Layout
-from halengine.cohort.screen import Columns, is_copy, looks_like_id, other_units, suspect_values
+from halengine.cohort.screen import ID_NAME, Columns, is_copy, looks_like_id, other_units, suspect_values
 from halengine.errors import did_you_mean
 from halengine.findings import Finding, note, warning
 from halengine.spec.study import Study
@@ -46,8 +46,14 @@ def data_problems(layout: Layout, primary: Columns, covariates: Columns) -> Iter
         elif np.isnan(y).all():
             yield f"The outcome {outcome.name!r} is missing in every row. Check the column."
         elif outcome.type == "continuous" and np.fmin.reduce(y) == np.fmax.reduce(y):
-            yield f"The outcome {outcome.name!r} is constant, so there is no effect to estimate. Check the column."
+            yield f"The outcome {outcome.name!r} is constant, so no effect can be estimated. Check the column."
     for name, values in covariates.items():
+        if (
+            ID_NAME.fullmatch(name)
+            and isinstance(values, np.ndarray)
+            and looks_like_id(name, values[: len(treatment)])
+        ):
+            yield f"The covariate {name!r} is an id. Leave it out of `covariates`, and give it as `id`."
         for role, target in targets.items():
             if is_copy(values[: len(target)], target):
                 yield f"The covariate {name!r} is a copy of {role}. Leave it out of `covariates`."
@@ -70,10 +76,8 @@ def value_findings(layout: Layout, columns: Columns, spans: dict[str, slice]) ->
             yield from suspect_values(name, values[span], source)
             if span != primary:
                 yield from other_units(name, values[primary], values[span], source)
-        if role == "covariate" and looks_like_id(values[primary]):
-            message = (
-                f"The covariate {name!r} looks like an id: whole numbers, all different. If so, leave it out."
-            )
+        if role == "covariate" and looks_like_id(name, values[primary]):
+            message = f"The covariate {name!r} has no two values alike. If it is an id, leave it out."
             yield warning("id_as_covariate", message)
 
 
@@ -84,7 +88,7 @@ def design_findings(study: Study, layout: Layout, primary: Columns) -> Iterator[
         if declared.type is None and outcome.type == "continuous" and two_valued:
             yield warning(
                 "two_valued_outcome",
-                f"The outcome {outcome.name!r} takes two values other than 0 and 1, and is read as continuous. "
+                f"The outcome {outcome.name!r} has two values, not 0 and 1, and is read as continuous. "
                 'If it is binary, give its `event` and type = "binary".',
             )
     if study.treatment.probability and not study.cluster:

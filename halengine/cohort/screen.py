@@ -1,5 +1,6 @@
 """Screens for columns that read without error and would still mislead."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ _NINES = [10.0**digits - 1 for digits in range(1, 10)]
 MISSING_CODES = frozenset(
     [*_NINES, *(-code for code in _NINES), 99.9, 999.9, 777, 888, 997, 998, 7777, 8888, 9998, -88, -888]
 )
+ID_NAME = re.compile(r"(.*[ _.]|u?subj(ect)?|pat(ient)?|person|record|p)?id(num)?|seqn|mrn", re.IGNORECASE)
 FEWEST_TO_JUDGE = 20
 GLANCE = 200
 
@@ -41,35 +43,41 @@ def suspect_values(name: str, values: Floats, source: str) -> Iterator[Finding]:
     for code in likely_missing_codes(values):
         yield warning(
             "likely_missing_code",
-            f"{name!r} is {as_text(code)} in {int((values == code).sum()):,} rows of {source!r}, far from every "
-            "other value. If that means missing, declare it under `missing` or leave it blank.",
+            f"{name!r} is {as_text(code)} in {int((values == code).sum()):,} rows of {source!r}, far from "
+            "every other value. If that means missing, declare it under `missing` or leave it blank.",
         )
 
 
-def looks_like_id(values: Floats) -> bool:
-    """Whole numbers that never repeat, packed so closely that measurements would have."""
+def looks_like_id(name: str, values: Floats) -> bool:
+    """Whole numbers that never repeat, and are named as an id or packed so closely that measurements would."""
     if len(values) < FEWEST_TO_JUDGE or not (values[:GLANCE] % 1 == 0).all():
         return False
     span = values.max() - values.min() + 1
-    return bool(len(values) <= span < len(values) ** 2 / 20 and pd.Index(values).is_unique)
+    dense = span < len(values) ** 2 / 20
+    return bool(len(values) <= span and (dense or ID_NAME.fullmatch(name)) and pd.Index(values).is_unique)
 
 
 def is_copy(covariate: Floats | pd.Categorical, target: Floats | Ints) -> bool:
     """Whether a covariate is the target in other units or under other labels."""
-    values = np.where(covariate.isna(), np.nan, covariate.codes) if _is_category(covariate) else covariate
-    both = ~np.isnan(values + target)
-    if both.sum() < max(FEWEST_TO_JUDGE, len(target) / 2):
+    if len(target) < FEWEST_TO_JUDGE or not _corresponds(covariate[:GLANCE], target[:GLANCE], unsure=True):
         return False
+    return _corresponds(covariate, target, unsure=False)
+
+
+def _corresponds(covariate: Floats | pd.Categorical, target: Floats | Ints, *, unsure: bool) -> bool:
+    """`unsure` is the answer if too little is filled in, or varies, to tell."""
+    values = covariate
+    if isinstance(covariate, pd.Categorical):
+        values = np.where(covariate.codes < 0, np.nan, covariate.codes)
+    both = ~np.isnan(values + target)
+    if np.count_nonzero(both) < max(FEWEST_TO_JUDGE, len(both) / 4):
+        return unsure
     values, target = values[both], target[both]
-    return _corresponds(values[:GLANCE], target[:GLANCE], True) and _corresponds(values, target, False)
-
-
-def _corresponds(values: Floats, target: Floats | Ints, if_constant: bool) -> bool:
     x, y = values - values.mean(), target - target.mean()
     xx, yy, xy = x @ x, y @ y, x @ y
     if not xx or not yy:
-        return if_constant
-    if xy * xy > (1 - 1e-10) * xx * yy:
+        return unsure
+    if abs(xy) > (1 - 1e-10) * np.sqrt(xx) * np.sqrt(yy):
         return True
     # Three or more arms can be relabelled in an order that no line follows.
     if target.dtype.kind == "f" or target.max() < 2:
@@ -83,7 +91,7 @@ def redundant(covariates: Columns) -> Iterator[tuple[str, Finding]]:
     """Covariates that are constant or repeat an earlier one, and so have nothing to add."""
     earlier: dict[bytes, list[tuple[str, np.ndarray]]] = {}
     for name, column in covariates.items():
-        values = column.codes if _is_category(column) else column
+        values = column.codes if isinstance(column, pd.Categorical) else column
         if (values == values[0]).all() or (np.isnan(values[0]) and np.isnan(values).all()):
             state = "is always missing" if pd.isna(column[0]) else "is constant"
             yield name, note("constant_covariate", f"The covariate {name!r} {state}, and is left out.")
@@ -104,16 +112,13 @@ def other_units(name: str, trial: Floats, external: Floats, source: str) -> Iter
     if min(len(ours), len(theirs)) < FEWEST_TO_JUDGE:
         return
     means, sds = (ours.mean(), theirs.mean()), (ours.std(), theirs.std())
-    if all(np.isin(values, (0, 1)).all() for values in (ours, theirs)) or not min(sds):
+    binary = [bool(((values == 0) | (values == 1)).all()) for values in (ours, theirs)]
+    if all(binary) or not min(sds):
         return
-    if abs(means[0] - means[1]) > 2 * np.hypot(*sds) / np.sqrt(2) or max(sds) > 5 * min(sds):
+    if any(binary) or abs(means[0] - means[1]) > np.sqrt(2) * np.hypot(*sds) or max(sds) > 5 * min(sds):
         yield warning(
             "other_units",
-            f"{name!r} may be in other units, or coded another way, in {source!r}: its mean is {means[1]:.3g} "
-            f"(SD {sds[1]:.3g}) there and {means[0]:.3g} (SD {sds[0]:.3g}) in the trial. "
+            f"{name!r} may be in other units, or coded another way, in {source!r}: its mean is "
+            f"{means[1]:.3g} (SD {sds[1]:.3g}) there and {means[0]:.3g} (SD {sds[0]:.3g}) in the trial. "
             "If so, convert it with `scale` or `recode`.",
         )
-
-
-def _is_category(column: Any) -> bool:
-    return isinstance(column, pd.Categorical)

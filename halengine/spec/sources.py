@@ -1,8 +1,9 @@
 """A study file: a study, and where and how its data are kept."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from halengine.spec.base import Settings, listed
 from halengine.spec.study import Label, Study
@@ -40,14 +41,30 @@ class Files(Settings):
     """Needed only for text that is not UTF-8, UTF-16 or Windows-1252."""
     date_format: str | None = None
     """How dates are written, such as "%d/%m/%Y", if not as YYYY-MM-DD."""
-    missing: Annotated[dict[str, Codes], BeforeValidator(_by_column)] = {}
+    missing: Annotated[dict[str, Codes], BeforeValidator(_by_column)] = Field(default_factory=dict)
     """Further ways to write a missing value: a list for every column, or a list for each column."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError('give the name of a text encoding, such as "cp1250" or "shift_jis"') from None
+        return encoding
+
+    @field_validator("date_format")
+    @classmethod
+    def _valid_date_format(cls, form: str | None) -> str | None:
+        if form and not (re.fullmatch(r"([^%]|%[dmYybBHIMSfpzj])+", form) and re.search("%[Yy]", form)):
+            raise ValueError('give a pattern with a year, such as "%d/%m/%Y"')
+        return form
 
 
 class Source(Files):
     """One population's table: files, an SQL join of files, or a database."""
 
-    tables: dict[str, Annotated[Files, BeforeValidator(_long_form)]] = {}
+    tables: dict[str, Annotated[Files, BeforeValidator(_long_form)]] = Field(default_factory=dict)
     """Files for `query` to join, by the names it calls them."""
     url_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The environment variable that holds a PostgreSQL address."""
@@ -55,11 +72,11 @@ class Source(Files):
     """A table or view of a database."""
     query: str | None = None
     """One SQL SELECT over the database, over `tables`, or over `path` under the name `data`."""
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
     """The study's name for a column, and this source's."""
-    recode: dict[str, dict[str, Label]] = {}
+    recode: dict[str, dict[str, Label]] = Field(default_factory=dict)
     """For a column, each value as written here and as the study has it."""
-    scale: dict[str, Annotated[float, Field(gt=0)]] = {}
+    scale: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """For a column, the factor that converts it to the study's units."""
     where: str | None = None
     """Eligibility, in SQL, under the study's names and codings. Exclusions are counted."""

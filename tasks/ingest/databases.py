@@ -106,6 +106,7 @@ def read_postgres(origin: str, source: Source, wanted: Wanted) -> Raw:
     try:
         connection.read_only = True
         connection.execute("SET DateStyle = ISO; SET TimeZone = UTC; SET extra_float_digits = 3")
+        connection.execute(f"SET statement_timeout = '{sql.MAX_SECONDS}s'")
         # A server-side cursor takes a single SELECT, and does not run it until rows are fetched.
         with connection.cursor("columns") as cursor:
             described = cursor.execute(_unterminated(query)).description

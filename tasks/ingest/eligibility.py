@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from halengine.cohort.cells import TRUTHS, Cells, fold
+from halengine.cohort.cells import TRUTHS, Cells, as_number, fold
 from halengine.errors import InputError
 from tasks import sql
 from tasks.ingest.notation import matching
@@ -79,7 +79,7 @@ def exclusions(
     for rule in rules:
         # Later criteria see only the rows still in, so a cell in an excluded row cannot spoil them.
         left = np.flatnonzero(codes < 0)
-        table = {fold(name): _for_sql(column(name, rule), left, rows) for name in rule.columns}
+        table = {fold(name): _for_sql(_rows_of(column(name, rule), left), rule) for name in rule.columns}
         try:
             verdict = _judge(rule, pa.table(table or {"row": left}))
         except InputError as error:
@@ -101,10 +101,14 @@ def _judge(rule: Criterion, table: pa.Table) -> pa.ChunkedArray:
     return verdict
 
 
-def _for_sql(column: pa.ChunkedArray, left: np.ndarray, rows: int) -> pa.ChunkedArray:
-    """The rows still in. If their text is all numbers, or all yes and no, it compares as such."""
-    column = column if len(left) == rows else column.take(left)
-    if not is_text(column.type):
+def _rows_of(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+    return column if len(rows) == len(column) else column.take(rows)
+
+
+def _for_sql(column: pa.ChunkedArray, rule: Criterion) -> pa.ChunkedArray:
+    """Text that is all numbers, or all yes and no, compares as such, unless the rule treats it as words."""
+    words = [word for word in map(fold, rule.constants) if word not in TRUTHS and np.isnan(as_number(word))]
+    if not is_text(column.type) or (words and len(rule.columns) == 1):
         return column
     distinct = column.unique()
     cells = Cells.of(distinct.to_pandas())

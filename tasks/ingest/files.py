@@ -1,11 +1,11 @@
 """Finding a source's files, hashing them, and choosing their reader."""
 
-import glob
 import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 from typing import Self, get_args
 
@@ -138,17 +138,8 @@ def _expand(pattern: str, folder: Path) -> list[Path]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111
     path = folder / pattern
     with reading(pattern, "a file"):
-        matches = (
-            [path]
-            if path.exists()
-            else [folder / m for m in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
-        )
-        # Office keeps a lock file beside an open workbook.
-        matches = [
-            m
-            for m in matches
-            if (m.is_file() or (m.is_dir() and parts_of(m))) and not m.name.startswith("~$")
-        ]
+        names = [pattern] if path.exists() else sorted(glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+        matches = [folder / name for name in names if _is_table(folder / name)]
         if matches:
             return matches
         neighbours = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
@@ -156,6 +147,11 @@ def _expand(pattern: str, folder: Path) -> list[Path]:
         raise InputError(f"{pattern} is an empty folder, or not a regular file. Check the path.")
     hint = did_you_mean(path.name, neighbours) or " Paths are relative to the study file."
     raise InputError(f"No file matches {pattern}.{hint}")
+
+
+def _is_table(path: Path) -> bool:
+    # Office keeps a lock file beside an open workbook.
+    return bool(parts_of(path)) if path.is_dir() else path.is_file() and not path.name.startswith("~$")
 
 
 def _name(path: Path, folder: Path) -> str:

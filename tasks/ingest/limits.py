@@ -4,7 +4,7 @@ from halengine.errors import InputError
 from tasks.sql import MAX_BYTES, MAX_ROWS
 
 MAX_COLUMNS = 20_000
-MAX_SHEET_CELLS = 50_000_000
+MAX_SHEET_CELLS = 30_000_000
 MAX_EXPANSION = 100
 """How many times its own size a compressed file may unpack to, once past `ALWAYS_UNPACKED` bytes."""
 ALWAYS_UNPACKED = 256 * 2**20

@@ -13,7 +13,7 @@ from halengine.arrays import Bools
 
 EVIDENCE_ROWS = 2000
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-SPACES = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
+SPACES = "[ '\N{RIGHT SINGLE QUOTATION MARK}]"
 SPACED = rf"[-+]?\d{{1,3}}({SPACES}\d{{3}})+([.,]\d+)?"
 WITH_DECIMAL = {
     ".": r"[-+]?(\d*\.\d+([eE][-+]?\d+)?|[1-9]\d{0,2}(,\d{2})*(,\d{3})+(\.\d*)?)",
@@ -23,7 +23,10 @@ WITH_DECIMAL = {
 OTHER_MARK = {".": ",", ",": "."}
 
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d.*)?"
-LOCAL_DATE = r"(\d{1,2}[-/.]\d{1,2}[-/.](\d\d|\d{4})|\d{4}[/.]\d{1,2}[/.]\d{1,2}|\d{1,2}[- ]?[A-Za-z]{3}[- ]?\d{2,4})([ :]\d.*)?"
+LOCAL_DATE = (
+    r"(\d{1,2}[-/.]\d{1,2}[-/.](\d\d|\d{4})|\d{4}[/.]\d{1,2}[/.]\d{1,2}|\d{1,2}[- ]?[A-Za-z]{3}[- ]?\d{2,4})"
+    r"([ :]\d.*)?"
+)
 DATE_FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d%b%Y", "%d/%b/%Y")
 
 

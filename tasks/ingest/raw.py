@@ -63,8 +63,8 @@ class Wanted:
                 problems.append(no_such_column(origin, name, headers))
         if len(self.required) > 2 and not self.found_in(headers):
             raise InputError(
-                f"{origin} has none of the study's columns ({', '.join(self.required)}). Check that it is the "
-                "right table and has a row of column names, or set `header_row`, `delimiter` or `columns`."
+                f"{origin} has none of the study's columns ({', '.join(self.required)}). Check that it is "
+                "the right table and has a row of column names, or set `header_row`, `delimiter` or `columns`."
             )
         refuse(problems)
         if self.everything:
@@ -75,7 +75,7 @@ class Wanted:
     def rank_header(self, rows: Sequence[Sequence[str]], stated: int | None) -> tuple[tuple[int, int], int]:
         """A score for the likeliest header among a table's first rows, and its position.
 
-        It is the first row with the most of the wanted names or, failing those, with the most cells filled.
+        It is the first row with the most wanted names or, failing those, with the most cells filled.
         """
         scores = [(self.found_in(row), sum(bool(cell.strip()) for cell in row)) for row in rows]
         if stated:

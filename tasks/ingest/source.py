@@ -72,7 +72,7 @@ class OpenSource:
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
     def read(self) -> Tables:
-        """`row_source` has the columns in use under the study's names. Ineligible rows are flagged, and kept."""
+        """`row_source` has the columns in use, under the study's names, with ineligible rows flagged."""
         findings = _settings_findings(self.request)
         try:
             frame = _assemble(self.request, self._read_raw(findings))
@@ -195,7 +195,11 @@ def _assemble(request: Request, raws: list[Raw]) -> pd.DataFrame:
             request.rules, for_rule, lambda name, rows: locate(frame, "", name, rows), len(frame)
         )
     if request.source.query or request.source.url_env:
-        keys = [name for name in dict.fromkeys([request.study.id, *request.used]) if name in columns]
+        keys = [
+            name
+            for name in dict.fromkeys([request.study.id, *request.study.covariates, *request.used])
+            if name in columns
+        ]
         frame = _in_order(frame, pa.table({name: columns[name] for name in keys}))
     return frame
 

@@ -23,6 +23,7 @@ from tasks.ingest.raw import HEADER_SEARCH_ROWS, Raw, Wanted
 
 DELIMITERS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+BINARY_SIGNATURES = (b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"%PDF")
 HEAD_BYTES = 2**21
 BLOCK_BYTES = 2**22
 
@@ -53,17 +54,20 @@ def read_text(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
         table, rows = table.filter(filled), rows[filled]
     if any(table[str(place)].null_count < len(table) for place in range(len(shape.headers), shape.width)):
         raise InputError(
-            f"{origin} has {len(shape.headers)} column names and rows of {shape.width} cells. Name every column, "
-            "put quotes round cells that hold the delimiter, or set `header_row` or `delimiter`."
+            f"{origin} has {len(shape.headers)} column names and rows of {shape.width} cells. Name every "
+            "column, put quotes round cells that hold the delimiter, or set `header_row` or `delimiter`."
         )
     return Raw(origin, {name: table[str(place)] for name, place in picked.items()}, rows, {}, shape.delimiter)
 
 
 def as_utf8(data: bytes, origin: str, encoding: str | None = None) -> bytes:
-    match = from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1).best()
+    if encoding:
+        return data.decode(encoding).encode()
+    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
     if match is None:
-        expected = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"{origin} is not {expected} text. Check its `format`, or set its `encoding`.")
+        raise InputError(
+            f"{origin} is not UTF-8, UTF-16 or Windows-1252 text. Set its `format` or `encoding`."
+        )
     return data if match.encoding == "utf_8" else str(match).encode()
 
 
@@ -96,7 +100,7 @@ def _records(data: bytes, delimiter: str, *, strict: bool) -> "csv.Reader":
 
 def _find_shape(data: bytes, origin: str, options: Files, wanted: Wanted) -> Shape:
     head = data[:HEAD_BYTES]
-    if b"\0" in head:
+    if head.count(0) > len(head) / 10 or head.startswith(BINARY_SIGNATURES):
         raise InputError(
             f"{origin} is not delimited text. Set its `format`, or its `encoding` if it is text."
         )
@@ -153,7 +157,7 @@ def _parse(data: bytes, shape: Shape, places: list[int]) -> pa.Table:
 
 def _may_have_blank_rows(table: pa.Table) -> bool:
     for column in table.column_names:
-        table = table.filter(pc.match_like(pc.ascii_trim_whitespace(table[column]), "").fill_null(True))
+        table = table.filter(pc.ascii_is_space(table[column]).fill_null(True))
     return len(table) > 0
 
 
@@ -170,7 +174,7 @@ def _survey(data: bytes, origin: str, shape: Shape) -> tuple[Ints, Bools]:
     if ragged:
         raise InputError(
             f"{origin}, {name_rows(ragged, len(ragged))}: the number of cells is not {shape.width}, as it is "
-            "elsewhere. The file may be cut short, end in a note, or have a delimiter in a cell with no quotes."
+            "elsewhere. The file may be cut short, end in a note, or lack quotes round a cell."
         )
     return np.array(numbers, dtype=np.int64), np.array(filled, dtype=bool)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, as_number, as_text, fold
+from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, as_number, as_text, fold, tidy
 from halengine.cohort.source import name_rows
 from halengine.errors import InputError
 from halengine.spec.sources import Files
@@ -16,7 +16,6 @@ from halengine.spec.study import Label
 from tasks.ingest.notation import NUMBER, Ambiguous, Notation, as_dates, matching
 from tasks.ingest.raw import Raw
 
-GAPS = pa.array(sorted(BLANKS | NOT_AVAILABLE))
 COMMON_GAPS = pa.array(["NA", ".", "NULL"])
 LARGEST_EXACT = 2**53
 
@@ -72,7 +71,7 @@ class Typist:
                 return _blank_codes(numbers, coding.missing)
             if coding.is_id:
                 return _tidy_ids(text)
-        encoded = text.dictionary_encode()
+        encoded = (text.fill_null("") if "" in coding.recode else text).dictionary_encode()
         places = pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32())
         distinct = encoded.chunks[-1].dictionary if encoded.num_chunks else pa.array([], pa.string())
         try:
@@ -86,7 +85,7 @@ class Typist:
 
     def _interpret(self, distinct: pa.Array, coding: Coding, written: bool) -> pa.Array:
         """The type and value of each of a column's distinct cells."""
-        text = pc.replace_substring_regex(pc.utf8_trim_whitespace(distinct), r"[\s\x{a0}]+", " ")
+        text = _tidied(distinct)
         replacements = {**{as_text(code): "" for code in coding.missing}, **coding.recode}
         replaced = _replace(text, replacements)
         text = pc.if_else(replaced.is_valid(), None, text)
@@ -104,7 +103,7 @@ class Typist:
         dates = (
             None if is_word or not pc.count(filled).as_py() else as_dates(filled, self.options.date_format)
         )
-        return pc.if_else(pc.equal(text, ""), None, text) if dates is None else dates
+        return _without_gaps(text, BLANKS) if dates is None else dates
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -139,8 +138,7 @@ def _simplify(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_decimal(kind):
         return _as_numbers(text := column.cast(pa.string()), decimals=True) or text
     if pa.types.is_floating(kind):
-        numbers = column.cast(pa.float64())
-        return pc.if_else(pc.is_nan(numbers), None, numbers)
+        return _without_nans(column.cast(pa.float64()))
     if pa.types.is_null(kind):
         return column.cast(pa.float64())
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or is_text(kind):
@@ -194,7 +192,7 @@ def _as_numbers(text: pa.ChunkedArray, *, decimals: bool) -> pa.ChunkedArray | N
             and matching(text.drop_null(), r"\d+").all()
         ):
             return None
-        return numbers
+        return _without_nans(numbers)
     return None
 
 
@@ -225,8 +223,22 @@ def _count(column: pa.Array | pa.ChunkedArray) -> int:
     return pc.count_distinct(column).as_py()
 
 
-def _without_gaps(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), GAPS), None, text)
+def _tidied(text: pa.Array) -> pa.Array:
+    """Text spelt as the cohort will spell it, so that SQL and `recode` see the same levels."""
+    text = pc.replace_substring_regex(pc.ascii_trim_whitespace(text), "  +", " ")
+    if pc.all(pc.ascii_is_printable(text), min_count=0).as_py():
+        return text
+    return pa.array([label and tidy(label) for label in text.to_pylist()], pa.string())
+
+
+def _without_nans(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In SQL, NaN is a number larger than all others."""
+    nans = pc.is_nan(numbers)
+    return pc.if_else(nans, None, numbers) if pc.any(nans).as_py() else numbers
+
+
+def _without_gaps(text: pa.Array, gaps: frozenset[str] = BLANKS | NOT_AVAILABLE) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(sorted(gaps))), None, text)
 
 
 def _blank_codes(column: pa.ChunkedArray, codes: Sequence[Label]) -> pa.ChunkedArray:

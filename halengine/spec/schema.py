@@ -1,0 +1,78 @@
+"""A JSON Schema of the study file, for editors. It is made from the settings, and so cannot drift from them."""
+
+from inspect import ismethod
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+
+from halengine.estimators.registry import ESTIMATORS
+from halengine.spec.base import listed
+from halengine.spec.sources import StudyFile
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Describes what a user may write, short forms included."""
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        long_form, convert = super().function_before_schema(schema), schema["function"]["function"]
+        if ismethod(convert):
+            return long_form
+        return {
+            "anyOf": [long_form, long_form["items"] if convert is listed else {"type": ["string", "array"]}]
+        }
+
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])  # TOML has no null.
+
+    def tagged_union_schema(self, schema: Any) -> JsonSchemaValue:
+        return {"anyOf": [self.generate_inner(choice) for choice in schema["choices"].values()]}
+
+    def is_instance_schema(self, schema: Any) -> JsonSchemaValue:
+        return {}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema() -> dict[str, Any]:
+    references, whole = models_json_schema(
+        [(model, "validation") for model in (StudyFile, *ESTIMATORS)], schema_generator=_AsWritten
+    )
+    definitions = whole["$defs"]
+    study, *estimators = (definitions.pop(ref["$ref"].rpartition("/")[2]) for ref in references.values())
+    definitions["Analysis"] = {
+        "description": "One question, put to one outcome. Some keys belong to certain estimators only.",
+        "type": "object",
+        "additionalProperties": False,
+        "properties": _merge([estimator["properties"] for estimator in estimators]),
+    }
+    analysis = {"$ref": "#/$defs/Analysis"}
+    study["properties"]["analyses"] = {"anyOf": [{"type": "array", "items": analysis}, analysis]}
+    return {
+        "$schema": _AsWritten.schema_dialect,
+        **study,
+        "title": "halengine study file",
+        "$defs": definitions,
+    }
+
+
+def _merge(estimators: list[dict[str, JsonSchemaValue]]) -> dict[str, JsonSchemaValue]:
+    """Each key that any estimator takes, with every value that any of them allows."""
+    merged = {}
+    for key in sorted({key for keys in estimators for key in keys}):
+        forms = [keys[key] for keys in estimators if key in keys]
+        values = [
+            value for form in forms for value in form.get("enum", [form["const"]] if "const" in form else [])
+        ]
+        others = [
+            {word: value for word, value in form.items() if word not in ("default", "description")}
+            for form in forms
+            if not {"enum", "const"} & form.keys()
+        ]
+        choices = [{"enum": list(dict.fromkeys(values))}] * bool(values)
+        choices += [form for place, form in enumerate(others) if form not in others[:place]]
+        described = next(
+            ({"description": form["description"]} for form in forms if "description" in form), {}
+        )
+        merged[key] = (choices[0] if len(choices) == 1 else {"anyOf": choices}) | described
+    return merged

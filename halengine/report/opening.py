@@ -27,6 +27,8 @@ def opening(record: Record) -> Opening:
     context = prose(
         f"The other {words.counted(left_out, 'primary estimate')} can be found under Results."
         * (left_out > 0),
+        "Each interval is for one estimate alone, with no allowance for there being several."
+        * (len(rows) > 1),
         _comparison(record, rows[0]) if len(rows) == 1 and rows[0]["supported"] else "",
         *(
             _curve_test(record, row)
@@ -56,7 +58,8 @@ def _answer(record: Record, row: Row, first: Row) -> str:
     """One estimate in words. Its population is not repeated from the `first`."""
     analysis = record.analyses[row["analysis"]]
     what, where = f"the {words.quantity(record, row['analysis'])}", words.within(row["population"], row)
-    subject = f"{what} with {' against '.join(record.sides(row['contrast']))}"
+    sides = record.sides(row["contrast"])
+    subject = f"{what} with {' against '.join(sides)}"
     if row["estimate"] is None:
         return f"An estimate of {subject} in {where} is not supported by the data, and none is given."
     size, limits = _size(record, row)
@@ -67,12 +70,16 @@ def _answer(record: Record, row: Row, first: Row) -> str:
             f"The data cannot carry an estimate of {subject} in {where}. "
             f"The number computed, {size} ({stated}), is not supported and should not be quoted as a result."
         )
-    if len(record.sides(row["contrast"])) != 2:
-        claim = f"{subject} is an estimated {size} ({stated})."
-    else:
-        claim = _claim(record, row, size, stated)
+    claim = (
+        _claim(record, row, size, stated)
+        if len(sides) == 2
+        else f"{subject} is an estimated {size} ({stated})."
+    )
     if analysis["estimator"] == "unadjusted":
-        return f"{words.within('Without adjustment', row)}, {claim}"
+        return f"Among {where}, without adjustment, {claim}"
+    if row["estimand"] == "att":
+        # Each treated arm is its own population.
+        return f"Among {where.replace('the treated', f'those with {sides[0]}', 1)}, {claim}"
     if row is not first and first["supported"] and where == words.within(first["population"], first):
         return words.capital(claim)
     return f"In {where} ({_sample(record, row)}), {claim}"
@@ -86,22 +93,25 @@ def _claim(record: Record, row: Row, size: str, stated: str) -> str:
         claim = f"the odds of {event} with {treated} are an estimated {size} times those with {control}"
     elif words.is_ratio(row):
         claim = f"the {what} with {treated} is an estimated {size} times that with {control}"
+    elif not size.split()[0].strip("0."):
+        claim = f"the difference in {what} between {treated} and {control} is an estimated {size}"
     else:
         change = f"{size.removeprefix('-')} {'lower' if row['estimate'] < 0 else 'higher'}"
         claim = f"the {what} is an estimated {change} with {treated} than with {control}"
-        # The limits keep their signs, so a fall needs its own beside them.
-        stated = f"difference {size.split()[0]}, {stated}" if size.startswith("-") else stated
+        if row["estimate"] < 0 and row["lower"] is not None:
+            # The limits keep their signs, so a fall needs its own beside them.
+            stated = f"difference {size.split()[0]}, {stated}"
     holds_null = row["lower"] is not None and row["lower"] <= words.null(row) <= row["upper"]
     return prose(f"{claim} ({stated}).", "The data are also compatible with no difference." * holds_null)
 
 
 def _sample(record: Record, row: Row) -> str:
     fused = record.first("fusion", analysis=row["analysis"], subgroup=row.get("subgroup"))
-    if fused:
+    if fused and fused["n_external"]:
         return f"{count(fused['n_trial'])} in the trial, with {count(fused['n_external'])} external"
     if record.study["cluster"] and not row.get("subgroup"):
         return f"{count(row['n'])} rows in {count(row['independent_units'])} clusters"
-    return f"from a study of {count(row['n'])}" if row["estimand"] == "att" else f"n = {count(row['n'])}"
+    return f"n = {count(row['n'])}"
 
 
 def _size(record: Record, row: Row) -> tuple[str, str]:

@@ -120,6 +120,14 @@ def measure(record: Record, name: str) -> str:
     return capital("difference in " * (estimand != "arm_means") + arm_measure(record, name))
 
 
+def question(record: Record, name: str) -> str:
+    """`measure`, and among whom or along what."""
+    analysis, asked = record.analyses[name], measure(record, name)
+    asked += {"att": ", among the treated", "dose_response": ", across doses"}.get(analysis["estimand"], "")
+    by = analysis.get("by")
+    return f"{asked}, by {by if isinstance(by, str) else listing(by)}" if by else asked
+
+
 def feature(covariate: str, level: str | None) -> str:
     return f"{covariate} = {level}" if level else covariate
 

@@ -82,4 +82,4 @@ def test_labels_stay_text_and_nothing_is_fetched(tab, visit):
 def test_it_prints_on_a_few_pages(visit):
     tab = visit(studies.simple)
     tab.emulate_media(media="print")
-    assert 4 <= len(re.findall(rb"/Type\s*/Page\b", tab.pdf(format="A4"))) <= 10
+    assert 4 <= len(re.findall(rb"/Type\s*/Page\b", tab.pdf(format="A4"))) <= 12

@@ -72,6 +72,11 @@ def test_ratios_and_risks_are_said_in_their_own_terms():
     assert f"with Placebo is an estimated {100 * first['risks']:.1f}% (90% confidence interval" in arm
 
 
+def test_an_effect_on_the_treated_names_them():
+    results = studies.run(studies.people(), analyses=[{"estimand": "att"}])
+    assert opening(record(results)).answers[0].startswith("Among those with Drug in the study population, ")
+
+
 def test_an_undefined_estimate_is_never_printed_as_a_number():
     gaps = dict.fromkeys(["estimate", "std_error", "lower", "upper", "p_value"], np.nan)
     results = with_first_estimate(studies.simple(), **gaps, supported=False)

@@ -21,10 +21,12 @@ def external_data(record: Record) -> Iterator[Block]:
         return
     yield Paragraph(_gain(record, fused[0]))
     questions = grouped(
-        fused, lambda row: (words.measure(record, row["analysis"]), words.contrast(record, row))
+        (row for row in fused if record.analyses[row["analysis"]]["estimand"] != "arm_means"),
+        lambda row: (words.question(record, row["analysis"]), words.contrast(record, row)),
     )
-    for (measure, _), rows in list(questions.items())[:MOST_FIGURES]:
-        yield _comparison(record, measure, rows)
+    shown, note = capped(questions.values(), MOST_FIGURES, "such figures", "fusion")
+    for rows in shown:
+        yield _comparison(record, rows, note)
     yield _gains(record, fused)
     if biases := record.rows("external_bias"):
         yield _biases(record, biases)
@@ -53,7 +55,7 @@ def _gain(record: Record, row: Row) -> str:
     )
 
 
-def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
+def _comparison(record: Record, rows: list[Row], left_out: str) -> Figure:
     first = rows[0]
     intervals = [
         Interval("Trial alone", *_alone(first), flag=_trial_flag(record, first), for_comparison=True)
@@ -64,18 +66,18 @@ def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
             row["estimate"],
             row["lower"],
             row["upper"],
-            row["analysis"],
+            row["analysis"] * (row["analysis"] != row["borrowing"]),
             record.flag(row),
             leading=row["analysis"] in record.primary,
         )
-        for row in rows[:8]
+        for row in rows[:MOST_ROWS]
     ]
     sources = record.rows(
         "external_bias",
         analysis=first["analysis"],
         contrast=first["contrast"],
         subgroup=first.get("subgroup"),
-    )[:8]
+    )[:MOST_ROWS]
     intervals += [
         Interval(
             f"External: {s['source']}",
@@ -88,9 +90,11 @@ def _comparison(record: Record, measure: str, rows: list[Row]) -> Figure:
         for s in sources
     ]
     note = "An external source's estimate is standardised to the trial's population, and may be confounded."
-    chart = Forest(intervals, measure, words.null(record.analyses[first["analysis"]]))
+    chart = Forest(
+        intervals, words.question(record, first["analysis"]), words.null(record.analyses[first["analysis"]])
+    )
     caption = f"The trial, the combined result and each external source: {words.contrast(record, first)}."
-    return Figure("fusion", caption, chart, note * bool(sources))
+    return Figure("fusion", caption, chart, prose(note * bool(sources), left_out))
 
 
 def _alone(row: Row) -> tuple[float | None, float | None, float | None]:
@@ -130,15 +134,11 @@ def _gains(record: Record, fused: list[Row]) -> Table:
 
 
 def _biases(record: Record, biases: list[Row]) -> Table:
-    by_question = grouped(
-        biases, lambda row: (words.measure(record, row["analysis"]), row["source"], row["contrast"])
-    )
+    by_question = grouped(biases, lambda row: (_scale(record, row), row["source"], row["contrast"]))
     shown, note = capped((rows[0] for rows in by_question.values()), MOST_ROWS, "rows", "external_bias")
     rows: Rows = []
-    for measure, own in grouped(shown, lambda row: words.measure(record, row["analysis"])).items():
-        analysis = record.analyses[own[0]["analysis"]]
-        control = " (negative control)" * (analysis["role"] == "negative_control")
-        rows.append([measure + ", log scale" * words.is_ratio(analysis) + control])
+    for scale, own in grouped(shown, lambda row: _scale(record, row)).items():
+        rows.append([scale])
         rows += [
             [
                 Cell(row["source"], words.contrast(record, row)),
@@ -155,6 +155,15 @@ def _biases(record: Record, biases: list[Row]) -> Table:
         "bias."
     )
     return Table("How far each external source is from the trial.", header, rows, prose(explained, note))
+
+
+def _scale(record: Record, row: Row) -> str:
+    """What a bias is measured in: the log of a ratio, and otherwise a difference."""
+    name = row["analysis"]
+    if words.is_ratio(record.analyses[name]):
+        return f"{words.measure(record, name)}, as a logarithm"
+    control = " (negative control)" * (record.analyses[name]["role"] == "negative_control")
+    return f"Difference in {words.arm_measure(record, name)}{control}"
 
 
 def _arms(record: Record, arms: list[Row]) -> Table:
@@ -206,7 +215,7 @@ def _across_bounds(record: Record, row: Row) -> Figure:
     chart = Lines(
         [series("", points, "bias_bound")],
         words.with_units(
-            "Bound on the bias", "log scale" if words.is_ratio(analysis) else words.units(record, name)
+            "Bound on the bias", "in the log ratio" if words.is_ratio(analysis) else words.units(record, name)
         ),
         words.measure(record, name),
         words.interval(analysis),

@@ -19,7 +19,7 @@ def question(record: Record) -> Iterator[Block]:
             ("Population", _stated(protocol["population"], record.population)),
             ("Variable", _stated(protocol["variable"], _variable(record.outcome(name)))),
             ("Intercurrent events", protocol["intercurrent_events"]),
-            ("Summary measure", _asks(record, record.analyses[name])),
+            ("Summary measure", words.question(record, name)),
         ]
     )
     yield Heading("Design")
@@ -30,12 +30,12 @@ def question(record: Record) -> Iterator[Block]:
             ("Assignment", _assignment(record)),
             ("Time zero", protocol["time_zero"]),
             ("Follow-up", protocol["follow_up"]),
-            ("Covariates", words.listing(record.covariates, MOST_COVARIATES) or "None"),
+            ("Covariates", words.listing(record.covariates, MOST_COVARIATES) or "No covariates"),
             ("Plan fixed before outcomes were seen", _prespecified(record)),
         ]
     )
     shown, note = capped(record.analyses.values(), MOST_ANALYSES, "analyses", "estimates")
-    rows = [[a["name"], words.role(a), _asks(record, a), words.estimator(a)] for a in shown]
+    rows = [[a["name"], words.role(a), words.question(record, a["name"]), words.estimator(a)] for a in shown]
     yield Table(
         "The analyses that were run.", ["Analysis", "Role", "Question", "Estimator"], rows, note, words=4
     )
@@ -78,7 +78,7 @@ def _assignment(record: Record) -> str:
     ]
     known = f", with known probability {words.listing(chances)}" if chances else ""
     if record.layout["trial"]:
-        return f"Randomised in {record.layout['trial']}{known}. Every other source is external data."
+        return f"Randomised in “{record.layout['trial']}”{known}. Every other source is external data."
     return f"Randomised{known}" if chances else "Not declared to be randomised"
 
 
@@ -88,10 +88,3 @@ def _prespecified(record: Record) -> str | Cell | None:
     if record.study["plan_hash"]:
         return Cell(declared or "", "The plan is pinned by its hash, which this run matched")
     return declared
-
-
-def _asks(record: Record, analysis: Row) -> str:
-    asked = words.measure(record, analysis["name"])
-    asked += {"att": ", among the treated", "dose_response": ", across doses"}.get(analysis["estimand"], "")
-    by = analysis.get("by")
-    return f"{asked}, by {by if isinstance(by, str) else words.listing(by)}" if by else asked

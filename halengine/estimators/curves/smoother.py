@@ -12,6 +12,7 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort
+from halengine.estimators.curves.axes import Axis
 from halengine.findings import Finding, warning
 from halengine.inference import Inference
 from halengine.learners.hal import HalFit, fit_hal
@@ -20,13 +21,51 @@ from halengine.spec.learners import Hal
 from halengine.working_model import WorkingModel
 
 UNDERSMOOTHING = 10
-MOST_KNOTS = 20
 ROWS_PER_KNOT = 15
-INTERACTION_KNOTS = 4
+SHORTEST_SIDE = 0.05
+"""The least share of a variable's central range that is taken to lie on either side of its median."""
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A shifted logarithm that puts a variable's median midway between its 5th and 95th percentiles.
+
+    On a skewed variable's own scale, a bend where most rows lie would cost more than the lasso will pay.
+    """
+
+    median: float
+    bend: float
+    edge: float
+    """The logarithm's argument, less 1, at the percentile on the short side. Beyond, the warp is straight."""
+
+    @classmethod
+    def learn(cls, values: Floats) -> Self:
+        (low, high), median = Axis("", values).central, float(np.median(values))
+        below, above = np.maximum([median - low, high - median], SHORTEST_SIDE * (high - low))
+        bend = (above - below) / (above * below)
+        return cls(median, bend, -abs(bend) * min(below, above))
+
+    def __call__(self, values: Floats) -> Floats:
+        if self.bend == 0:
+            return values
+        shifted = self.bend * (values - self.median)
+        curved = np.maximum(shifted, self.edge)
+        return (np.log1p(curved) + (shifted - curved) / (1 + self.edge)) / self.bend
+
+
+def _warped(warps: Sequence[Warp], X: Floats) -> Floats:
+    return np.array([warp(column) for warp, column in zip(warps, X.T, strict=True)]).reshape(X.T.shape).T
+
+
+def _knots(rows: int) -> tuple[int, int]:
+    """For main effects and for products: 20 and 4 at a thousand rows, growing as the fifth root."""
+    count = max(min(rows // ROWS_PER_KNOT, round(20 * (rows / 1000) ** 0.2)), 2)
+    return count, max(count // 5, 2)
 
 
 @dataclass(frozen=True)
 class Smoother:
+    warps: tuple[Warp, ...]
     fit: HalFit
     relaxed: HalFit
     influence: Floats
@@ -35,23 +74,25 @@ class Smoother:
     @classmethod
     def learn(cls, cohort: Cohort, names: Sequence[str], X: Floats, y: Floats, rows: Bools) -> Self:
         """Regress `y` on the columns of `X`, of which there may be none, among `rows`."""
+        warps = tuple(Warp.learn(column) for column in X[rows].T)
         features = tuple(Feature(name, unpenalized=True) for name in names)
-        problem = Problem(X[rows], features, y[rows], "squared", cohort.folds[0][rows], cohort.weights[rows])
-        count = int(np.clip(rows.sum() // ROWS_PER_KNOT, 2, MOST_KNOTS))
-        knots = (count, min(count, INTERACTION_KNOTS))
-        fits = [fit_hal(Hal(order=order, max_degree=2, knots=knots), problem) for order in (1, 2)]
+        folds, weights = cohort.folds[0][rows], cohort.weights[rows]
+        problem = Problem(_warped(warps, X[rows]), features, y[rows], "squared", folds, weights)
+        fits = [
+            fit_hal(Hal(order=order, max_degree=2, knots=_knots(len(folds))), problem) for order in (1, 2)
+        ]
         fit = min(fits, key=lambda fit: fit.cv_risk)
         fit = fit.at(fit.alpha / UNDERSMOOTHING) if names else fit
         model = WorkingModel(fit.relaxed(), problem)
         influence = np.zeros((len(cohort), len(model.relaxed.coefficients)))
         influence[rows] = model.influence(np.eye(influence.shape[1])) / rows.mean()
-        return cls(fit, model.relaxed, influence)
+        return cls(warps, fit, model.relaxed, influence)
 
     def values(self, points: Floats) -> Floats:
-        return self.fit.predict(points)
+        return self.fit.predict(_warped(self.warps, points))
 
     def gradient(self, points: Floats) -> Floats:
-        return self.relaxed.design(points)
+        return self.relaxed.design(_warped(self.warps, points))
 
     def influence_at(self, points: Floats) -> Floats:
         return self.influence @ self.gradient(points).T

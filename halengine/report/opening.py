@@ -150,7 +150,8 @@ def _doubts(record: Record, rows: list[Row]) -> list[str]:
     controls = [name for name, analysis in record.analyses.items() if analysis["role"] == "negative_control"]
     warnings = grouped(record.rows("findings", severity="warning"), "analysis")
     bearing = [row["message"] for name in [*record.primary, *controls, ""] for row in warnings.get(name, [])]
-    advice = record.manifest.get("refresh", {}).get("advice")
+    refresh = record.manifest.get("refresh", {})
+    advice = prose(refresh.get("reason"), refresh.get("advice"))
     shown = list(dict.fromkeys(bearing))[:MOST_DOUBTS]
     return list(filter(None, [*shown, advice, _untestable(record, rows)]))
 

@@ -19,17 +19,14 @@ def summary(tables: Tables, manifest: dict[str, Any]) -> str:
     record = Record(tables, manifest)
     start = opening(record)
     warnings = grouped(record.rows("findings", severity="warning"), "message")
-    remarks = [
-        *(doubt for doubt in start.doubts if doubt not in warnings),
-        manifest.get("refresh", {}).get("reason"),
-    ]
+    remarks = [doubt for doubt in start.doubts if doubt not in warnings]
     for message, found in warnings.items():
         names = words.listing([row["analysis"] for row in found if row["analysis"]], 3)
         remarks.append(f"{words.with_units('Warning', names)}: {message}")
     parts = [
         "\n".join(_filled(sentence) for sentence in start.answers),
         _estimates(record),
-        "\n".join(_filled(f"- {remark}", "  ") for remark in dict.fromkeys(remarks) if remark),
+        "\n".join(_filled(f"- {remark}", "  ") for remark in remarks),
     ]
     return "\n\n".join(part for part in parts if part)
 

@@ -15,7 +15,7 @@ from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.fit import fit_learner
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
-from halengine.learners.problem import Feature, Loss, Problem
+from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
 from halengine.steps import Inputs, Step
@@ -83,6 +83,9 @@ class Nuisance(Step):
         X, y = training.X, training.y
         return Problem(X, training.features, y, training.loss, folds, weights, training.offset, grid)
 
+    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
+        return fit_learner(learner, problem, self.seed)
+
     def unless_hal(self, cohort: Cohort, user: str) -> list[str]:
         """The problem, if `user` cannot call `hal_path`."""
         if isinstance(self.learner, Hal):
@@ -112,7 +115,7 @@ class Nuisance(Step):
     def _cross_fit(self, learner: Hal | Sklearn, cohort: Cohort, inputs: Inputs) -> Tables:
         training = self.training(cohort, inputs)
         problems = [self.problem(cohort, inputs, training, repeat) for repeat in range(len(cohort.folds))]
-        fits = [fit_learner(learner, problem, self.seed) for problem in problems]
+        fits = [self.fit(learner, problem, cohort) for problem in problems]
         predictions = {}
         for name, X in self.scenarios(cohort, inputs):
             held_out = [fit.predict(X, folds) for fit, folds in zip(fits, cohort.folds, strict=True)]

@@ -6,9 +6,10 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort, Population
-from halengine.learners.problem import Feature, Loss
+from halengine.learners.hal import HalFit
+from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.base import Nuisance, Training, predictions
-from halengine.spec.learners import Learner
+from halengine.spec.learners import Hal, Learner, Sklearn
 from halengine.steps import Inputs, Step
 
 
@@ -47,6 +48,21 @@ class ArmRegression(Regression):
 
 
 class OutcomeRegression(ArmRegression):
+    def reads(self) -> Sequence[str]:
+        return [*super().reads(), "probability."]
+
+    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
+        """Where the weights are fitted too, HAL's selected terms are refitted without their penalty.
+
+        Both fits shrink the same confounders, and the product of their errors is bias. With known weights
+        there is none, and shrinkage only helps.
+        """
+        fit = super().fit(learner, problem, cohort)
+        weights_known = cohort.known_propensity is not None and not np.isnan(cohort.y(self.outcome)).any()
+        if weights_known or not isinstance(fit, HalFit) or fit.settings.variation_norm or fit.settings.alphas:
+            return fit
+        return fit.relaxed()
+
     def subject(self, cohort: Cohort) -> str:
         return f"outcome {self.outcome}{self.rows_named(cohort)}"
 

@@ -128,6 +128,9 @@ DOSES = {
     "binary response": DoseDesign(
         tilted_dose, lambda W, a: expit(0.7 * _wavy_mean(W, a) - 2.2), _UNIT_DOSES, binary=True
     ),
+    "rare response": DoseDesign(
+        tilted_dose, lambda W, a: expit(0.5 * baseline_mean(W) - 5.5 + 2.5 * a), _UNIT_DOSES, binary=True
+    ),
 }
 DESIGNS: dict[str, EffectDesign | DoseDesign] = {**EFFECTS, **DOSES}
 

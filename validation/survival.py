@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.random import Generator
 from scipy.special import expit
 
-import halengine
 from halengine.arrays import Floats
 from validation.designs import (
     clinic_covariates,
@@ -19,10 +18,9 @@ from validation.designs import (
     treatment_logit,
     uniform_covariates,
 )
-from validation.harness import options, publish, replicate, summarise
+from validation.harness import answers, options, publish, replicate, summarise
 
 TRUTH_ROWS = 400_000
-ESTIMANDS = ("ate", "risk_ratio", "rmst")
 
 Times = Callable[[Generator, pd.DataFrame, Any], Any]
 
@@ -129,14 +127,19 @@ def run(name: str, seed: int, **settings: Any) -> tuple[pd.DataFrame, pd.DataFra
     """One sample's estimates, with ratios on the log scale, and how each arm's curve fared."""
     design = DESIGNS[name]
     frame, keys = design.draw(seed)
-    analyses = [{"name": estimand, "estimand": estimand} for estimand in ESTIMANDS]
-    results = halengine.analyze(frame, analyses=analyses, **keys, **settings)
-    estimates = results.estimates.assign(design=name, truth=lambda rows: rows.estimand.map(design.truth))
+    analyses = [
+        {"name": "curves"},
+        *({"estimand": estimand, "at": design.horizon} for estimand in ("risk_ratio", "rmst")),
+        {"estimator": "unadjusted", "at": design.horizon},
+    ]
+    results = answers(frame, analyses=analyses, **keys, **settings)
+    estimates = pd.concat([tables["estimates"] for tables in results.values()], ignore_index=True)
+    estimates = estimates.assign(design=name, truth=estimates.estimand.map(design.truth))
     ratios, figures = estimates.estimand == "risk_ratio", ["truth", "estimate", "lower", "upper"]
     estimates.loc[ratios, figures] = np.log(estimates.loc[ratios, figures])
     curves = [
         {"design": name, "arm": arm, **judge_curve(curve, design.true_survival(int(str(arm)), curve.x))}
-        for arm, curve in results.curves.query("analysis == 'ate' and x > 0").groupby("contrast")
+        for arm, curve in results["curves"]["curves"].query("x > 0").groupby("contrast")
     ]
     return estimates, pd.DataFrame(curves)
 
@@ -162,8 +165,7 @@ def simulate(name: str, runs: int, jobs: int = 1, **settings: Any) -> tuple[pd.D
 def main() -> None:
     given = options(__doc__, runs=1000)
     estimates, curves = zip(*(simulate(name, given.runs, given.jobs) for name in DESIGNS), strict=True)
-    shown = pd.concat(estimates).query("estimator == 'cv_tmle' or estimand == 'ate'")
-    publish("validation/survival.md", "estimates", shown)
+    publish("validation/survival.md", "estimates", pd.concat(estimates))
     publish("validation/survival.md", "curves", pd.concat(curves))
 
 

@@ -133,6 +133,17 @@ def test_without_overlap_no_point_or_prediction_is_supported():
     assert not predict_effects(tables["row_effects"], clinic(20)).supported.any()
 
 
+def test_a_group_with_no_events_is_not_certain_of_no_effect():
+    frame = clinic(400).assign(
+        sex=lambda rows: rows.sex == 1, Y=lambda rows: rows.sex * (rows.index % 5 == 0) * 1
+    )
+    tables = cate(frame, "sex", at=[False])
+    assert tables["curves"].upper[0] > 3 / 100
+    assert (
+        predict_effects(tables["row_effects"], frame[~frame.sex]).upper.iloc[0] == tables["curves"].upper[0]
+    )
+
+
 def test_each_treated_arm_has_its_curve():
     frame = clinic().assign(A=lambda rows: rows.A * (1 + rows.index % 2))
     frame["Y"] += 3 * (frame.A == 2)
@@ -154,7 +165,7 @@ def test_a_time_to_event_gives_the_risk_difference():
         "curves"
     ]
     assert holds(curve, np.exp(-1) - np.exp(-np.exp((50 - curve.x) / 30)))
-    assert curve.band_upper.iloc[-5] < 0 < curve.band_lower.iloc[4]
+    assert curve.band_upper.iloc[-5] < curve.band_lower.iloc[4]
 
 
 @pytest.mark.parametrize(

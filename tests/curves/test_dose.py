@@ -63,6 +63,11 @@ def test_a_binary_outcome_stays_between_zero_and_one():
     assert (curve.upper > curve.lower).all()
 
 
+def test_doses_with_no_events_keep_an_honest_upper_limit():
+    frame = dosed(400).assign(Y=lambda rows: (rows.mg > 24) * (rows.index % 2))
+    assert (analyze(frame, at=[3, 8]).curves.upper > 3 / 400).all()
+
+
 def test_missing_outcomes_weights_and_clusters():
     frame = dosed(1000).assign(person=range(1000))
     plain = analyze(frame, at=[5, 15, 25]).curves

@@ -149,9 +149,10 @@ def test_three_arms_give_two_contrasts_and_three_curves():
 def test_an_arm_without_events_has_a_difference_but_no_ratio():
     frame = skewed_times(120)
     frame.loc[frame.A == 1, ["time", "status"]] = 300, 0
-    results = analyze(frame, 100, ["ate", "risk_ratio"])
+    results = analyze(frame, 100, ["ate", "risk_ratio", "rmst"])
     assert list(results.estimates.supported[:2]) == [True, False]
     assert means(results, "ate").upper.iloc[1] == pytest.approx(3 / frame.A.sum(), rel=0.1)
+    assert means(results, "rmst").lower.iloc[1] < 99
     assert {"few_events", "undefined_ratio"} <= set(results.findings.code)
 
 

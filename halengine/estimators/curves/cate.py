@@ -17,6 +17,7 @@ from halengine.estimators.curves.axes import MOST_POINTS
 from halengine.estimators.curves.constancy import constancy_test
 from halengine.estimators.curves.effects import Effects
 from halengine.estimators.curves.modifiers import At, Modifiers
+from halengine.estimators.curves.smoother import Scores
 from halengine.estimators.point.means import doubly_robust_means, doubly_robust_scores, targeted
 from halengine.estimators.point.overlap import overlap_findings, propensity_histogram, weight_tables
 from halengine.estimators.point.sample import Sample, missingness_needs, seen_under_each_arm, targets
@@ -38,7 +39,7 @@ Values = Annotated[tuple[Label, ...], BeforeValidator(listed), Field(min_length=
 
 
 @dataclass(frozen=True)
-class Scores:
+class ArmScores:
     """Pseudo-outcomes, rows by arms, whose mean given the covariates is the outcome under that arm."""
 
     values: Floats
@@ -61,7 +62,7 @@ class ConditionalEffect(Estimator):
     """The least chance that is inverted into a weight. By default it falls as the study grows."""
 
     @abstractmethod
-    def scores(self, cohort: Cohort, inputs: Inputs) -> Scores: ...
+    def scores(self, cohort: Cohort, inputs: Inputs) -> ArmScores: ...
 
     def problems(self, cohort: Cohort) -> list[str]:
         cohort = self.view(cohort)
@@ -125,13 +126,13 @@ class ConditionalEffect(Estimator):
             findings.append(note("modifier_missing", message))
         return Answer(tables, findings)
 
-    def _contrast(self, cohort: Cohort, modifiers: Modifiers, scores: Scores, arm: int) -> Answer:
+    def _contrast(self, cohort: Cohort, modifiers: Modifiers, scores: ArmScores, arm: int) -> Answer:
         """One treated arm against control."""
         average, inference, at = contrast(scores.means, "ate"), self.inference(cohort), self._asked(modifiers)
         differences, label = scores.values[:, arm] - scores.values[:, 0], average.labels[arm - 1]
-        effects = Effects.learn(
-            cohort, modifiers, differences, scores.sample.seen[:, [0, arm]], average.limits
-        )
+        seen, inverse = scores.sample.seen[:, [0, arm]], 1 / scores.sample.truncated[:, [0, arm]]
+        per_event = (seen * inverse).sum(axis=1) * (cohort.outcome(self.outcome).type != "continuous")
+        effects = Effects.learn(cohort, modifiers, Scores(differences, per_event), seen, average.limits)
         hypothesis = f"the effect is constant in {' and '.join(self.by)}"
         test = constancy_test(differences, modifiers.X, modifiers.groups, cohort.weights, inference)
         tables = {
@@ -160,14 +161,14 @@ class Cate(ConditionalEffect):
             **missingness_needs(cohort, self.outcome, self.learners.missingness, self.seed),
         }
 
-    def scores(self, cohort: Cohort, inputs: Inputs) -> Scores:
+    def scores(self, cohort: Cohort, inputs: Inputs) -> ArmScores:
         sample, (everyone,) = (
             Sample.read(cohort, self.outcome, inputs, self.truncation),
             targets(cohort, "ate"),
         )
         expected = targeted(sample, everyone)
         values = doubly_robust_scores(replace(sample, expected=expected))
-        return Scores(values, doubly_robust_means(sample, everyone, expected), sample, [])
+        return ArmScores(values, doubly_robust_means(sample, everyone, expected), sample, [])
 
 
 class SurvivalCate(ConditionalEffect):
@@ -181,7 +182,7 @@ class SurvivalCate(ConditionalEffect):
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return survival_needs(cohort, self.outcome, self.learners, self.seed)
 
-    def scores(self, cohort: Cohort, inputs: Inputs) -> Scores:
+    def scores(self, cohort: Cohort, inputs: Inputs) -> ArmScores:
         hazards = Hazards.read(cohort, self.outcome, inputs)
         sample = propensity_sample(cohort, self.outcome, inputs, self.truncation)
         horizon = np.array([FollowUp.of(cohort, self.outcome).horizon])
@@ -194,4 +195,4 @@ class SurvivalCate(ConditionalEffect):
         findings = [
             item for code, arm in enumerate(arms) for item in censoring_findings(cohort, code, arm.watched)
         ]
-        return Scores(values, means, sample, findings)
+        return ArmScores(values, means, sample, findings)

@@ -23,7 +23,7 @@ from halengine.estimators.curves.dose_fits import (
     doses,
     relative_densities,
 )
-from halengine.estimators.curves.smoother import Smoother
+from halengine.estimators.curves.smoother import Scores, Smoother
 from halengine.estimators.point.sample import outcome_limits
 from halengine.findings import Finding, warning
 from halengine.inference import Estimate
@@ -61,17 +61,20 @@ class DoseSample:
         observance = predictions(inputs["observed"])[:, 0] if "observed" in inputs else np.ones(len(cohort))
         return cls(cohort, outcome, dose_lattice(cohort), predictions(inputs["outcome"]), density, observance)
 
-    def targeted_scores(self) -> Floats:
+    def targeted_scores(self) -> Scores:
         """Pseudo-outcomes. Their mean given the dose is the curve if either fit is right."""
         cohort, y = self.cohort, self.cohort.y(self.outcome)
         rows, seen = np.arange(len(cohort)), ~np.isnan(y)
         chance = self.density[rows, DoseBins.of(cohort).holding(doses(cohort))] * self.observance
         inverse = seen / np.maximum(chance, LEAST_RELATIVE_DENSITY * self.observance.mean())
-        submodel = Submodel("logistic" if cohort.outcome(self.outcome).type == "binary" else "linear")
+        is_binary = cohort.outcome(self.outcome).type == "binary"
+        submodel = Submodel("logistic" if is_binary else "linear")
         step = submodel.fit(y[seen], self.at(doses(cohort), rows)[seen], (cohort.weights * inverse)[seen])
         moved = replace(self, expected=submodel.move(self.expected, step))
         curve = np.interp(doses(cohort), self.lattice, cohort.weights @ moved.expected / len(cohort))
-        return curve + inverse * (np.nan_to_num(y) - moved.at(doses(cohort), rows))
+        return Scores(
+            curve + inverse * (np.nan_to_num(y) - moved.at(doses(cohort), rows)), inverse * is_binary
+        )
 
     def at(self, values: Floats, rows: Any = slice(None)) -> Floats:
         """The outcome regression: for everyone at every dose, or for each of `rows` at its own."""
@@ -136,7 +139,7 @@ class DoseResponse(Estimator):
         shown = np.array(self.at) if self.at else axis.grid(CURVE_POINTS)
         curve = inference.table(self._means(sample, model, shown)).drop(columns="p_value")
         curve = curve.assign(x=shown, variable=axis.name).join(sample.support(shown))
-        test = constancy_test(scores, X, np.zeros(len(cohort), dtype=int), cohort.weights, inference)
+        test = constancy_test(scores.values, X, np.zeros(len(cohort), dtype=int), cohort.weights, inference)
         tables = {
             "curves": curve,
             "curve_tests": pd.DataFrame(
@@ -152,8 +155,11 @@ class DoseResponse(Estimator):
         weights, expected = sample.cohort.weights, sample.at(values)
         averaging = weights[:, None] * (expected - weights @ expected / len(weights))
         influence = model.influence_at(values[:, None]) + averaging
+        floor = self.inference(sample.cohort).covariance(influence) + np.diag(
+            model.unseen_variance(values[:, None])
+        )
         limits = outcome_limits(sample.cohort, self.outcome)
-        return Estimate(("mean",) * len(values), model.values(values[:, None]), influence, None, limits)
+        return Estimate(("mean",) * len(values), model.values(values[:, None]), influence, floor, limits)
 
     def _pairs(self, cohort: Cohort) -> Floats:
         """A row for each contrast: the dose, then its reference."""
@@ -169,7 +175,7 @@ class DoseResponse(Estimator):
     def _differences(self, sample: DoseSample, model: Smoother) -> dict[str, pd.DataFrame]:
         pairs = self._pairs(sample.cohort)
         means = self._means(sample, model, pairs.ravel())
-        labels = [f"{dose:g} vs {reference:g}" for dose, reference in pairs]
+        labels = [f"{dose:.12g} vs {reference:.12g}" for dose, reference in pairs]
         signs, span = np.kron(np.eye(len(pairs)), [1, -1]).astype(float), means.limits[1] - means.limits[0]
         effects = means.transformed(labels, signs @ np.clip(means.values, *means.limits), signs)
         table = self.intervals(sample.cohort, replace(effects, limits=(-span, span)))

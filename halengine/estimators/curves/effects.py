@@ -11,7 +11,7 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimators.curves.axes import Axis, has_neighbours
 from halengine.estimators.curves.modifiers import At, Modifiers, crossed
 from halengine.estimators.curves.prediction import AXIS, FIGURES, LEVEL
-from halengine.estimators.curves.smoother import Smoother
+from halengine.estimators.curves.smoother import Scores, Smoother
 from halengine.inference import Estimate, Inference
 
 LATTICE_STEPS = {1: 500, 2: 40}
@@ -28,7 +28,7 @@ class Effects:
 
     @classmethod
     def learn(
-        cls, cohort: Cohort, modifiers: Modifiers, scores: Floats, seen: Bools, limits: tuple[float, float]
+        cls, cohort: Cohort, modifiers: Modifiers, scores: Scores, seen: Bools, limits: tuple[float, float]
     ) -> Self:
         names = [axis.name for axis in modifiers.axes]
         models = [
@@ -42,7 +42,8 @@ class Effects:
         groups, points = self.modifiers.shown_groups(at), crossed(self.modifiers.shown_values(at))
         values = np.concatenate([self.models[group].values(points) for group in groups])
         influence = np.hstack([self.models[group].influence_at(points) for group in groups])
-        table = inference.table(Estimate(("",) * len(values), values, influence, None, self.limits))
+        errors = np.concatenate([self.models[group].std_errors(points, inference) for group in groups])
+        table = inference.table(Estimate(("",) * len(values), values, influence, None, self.limits), errors)
         places = [
             self.modifiers.describe(group, points).assign(supported=self._supported(group, points))
             for group in groups

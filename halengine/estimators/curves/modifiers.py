@@ -60,7 +60,7 @@ class Modifiers:
     def shown_groups(self, at: At) -> list[int]:
         shown = np.ones(len(self.levels), dtype=bool)
         for name in self.levels.columns.intersection(list(at)):
-            shown &= self.levels[name].isin([as_text(level) for level in at[name]]).to_numpy()
+            shown &= self.levels[name].isin([level_name(level) for level in at[name]]).to_numpy()
         return np.flatnonzero(shown).tolist()
 
     def shown_values(self, at: At) -> list[Floats]:
@@ -78,7 +78,7 @@ class Modifiers:
         if not self.axes:
             code = pd.to_numeric(self.levels.iloc[[group], 0], errors="coerce").to_numpy(dtype=float)
             return pd.DataFrame({"x": code, "variable": "", "group": self.label(group)})
-        sliced = [f"{self.axes[-1].name} = {value:g}" for value in points[:, -1]]
+        sliced = [f"{self.axes[-1].name} = {value:.12g}" for value in points[:, -1]]
         label = sliced if len(self.axes) == 2 else self.label(group)
         return pd.DataFrame({"x": points[:, 0], "variable": self.axes[0].name, "group": label})
 
@@ -93,16 +93,22 @@ class Modifiers:
             else:
                 problems += axis.problems("at", [float(value) for value in asked])
         return problems + [
-            f"`at` asks for {name} = {as_text(level)}, which no row has. Give levels that occur."
+            f"`at` asks for {name} = {level_name(level)}, which no row has. Give levels that occur."
             for name in self.levels.columns.intersection(list(at))
             for level in at[name]
-            if as_text(level) not in set(self.levels[name])
+            if level_name(level) not in set(self.levels[name])
         ]
 
 
+def level_name(level: object) -> str:
+    """A categorical value as text. True, 1 and 1.0 are one level, and a gap is a level of its own."""
+    if pd.isna(level):
+        return "(missing)"
+    return as_text(int(level) if isinstance(level, bool | np.bool_) else level)
+
+
 def level_names(table: pd.DataFrame) -> pd.DataFrame:
-    """Categorical values as text, in which 1 and 1.0 are one level and a gap is a level of its own."""
-    return table.astype(object).map(lambda level: "(missing)" if pd.isna(level) else as_text(level))
+    return table.astype(object).map(level_name)
 
 
 def crossed(values: Sequence[Floats]) -> Floats:

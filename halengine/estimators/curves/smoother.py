@@ -5,7 +5,7 @@ is the lasso at a fraction of that penalty, and its variance is that of an unpen
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,8 +22,18 @@ from halengine.working_model import WorkingModel
 
 UNDERSMOOTHING = 10
 ROWS_PER_KNOT = 15
+ADDED_EVENTS = 2
 SHORTEST_SIDE = 0.05
 """The least share of a variable's central range that is taken to lie on either side of its median."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Pseudo-outcomes: their mean given a curve's variables is the curve."""
+
+    values: Floats
+    per_event: Floats
+    """How far an event would move each row's value; zero for a continuous outcome."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,10 @@ class Warp:
 
     @classmethod
     def learn(cls, values: Floats) -> Self:
+        # A heap of rows at either end, such as those who took no dose, is not skewness.
+        values = values[(values > values.min()) & (values < values.max())]
+        if len(np.unique(values)) < 3:
+            return cls(0.0, 0.0, 0.0)
         (low, high), median = Axis("", values).central, float(np.median(values))
         below, above = np.maximum([median - low, high - median], SHORTEST_SIDE * (high - low))
         bend = (above - below) / (above * below)
@@ -70,14 +84,16 @@ class Smoother:
     relaxed: HalFit
     influence: Floats
     """The influence curves of the coefficients of `gradient`, with a row for everyone in the cohort."""
+    unit_covariance: Floats
+    """Their covariance if each row's outcome were out by one event; zero for a continuous outcome."""
 
     @classmethod
-    def learn(cls, cohort: Cohort, names: Sequence[str], X: Floats, y: Floats, rows: Bools) -> Self:
-        """Regress `y` on the columns of `X`, of which there may be none, among `rows`."""
+    def learn(cls, cohort: Cohort, names: Sequence[str], X: Floats, scores: Scores, rows: Bools) -> Self:
+        """Regress the scores on the columns of `X`, of which there may be none, among `rows`."""
         warps = tuple(Warp.learn(column) for column in X[rows].T)
         features = tuple(Feature(name, unpenalized=True) for name in names)
         folds, weights = cohort.folds[0][rows], cohort.weights[rows]
-        problem = Problem(_warped(warps, X[rows]), features, y[rows], "squared", folds, weights)
+        problem = Problem(_warped(warps, X[rows]), features, scores.values[rows], "squared", folds, weights)
         fits = [
             fit_hal(Hal(order=order, max_degree=2, knots=_knots(len(folds))), problem) for order in (1, 2)
         ]
@@ -86,7 +102,9 @@ class Smoother:
         model = WorkingModel(fit.relaxed(), problem)
         influence = np.zeros((len(cohort), len(model.relaxed.coefficients)))
         influence[rows] = model.influence(np.eye(influence.shape[1])) / rows.mean()
-        return cls(warps, fit, model.relaxed, influence)
+        moved = replace(problem, y=model.relaxed.predict(problem.X) + scores.per_event[rows])
+        unit = WorkingModel(model.relaxed, moved).influence(np.eye(influence.shape[1])) / len(folds)
+        return cls(warps, fit, model.relaxed, influence, unit.T @ unit)
 
     def values(self, points: Floats) -> Floats:
         return self.fit.predict(_warped(self.warps, points))
@@ -97,12 +115,21 @@ class Smoother:
     def influence_at(self, points: Floats) -> Floats:
         return self.influence @ self.gradient(points).T
 
+    def unseen_variance(self, points: Floats) -> Floats:
+        """The variance of a few more events near each point (after Agresti and Caffo 2000).
+
+        Residuals alone would give a stretch with no events an interval of no width.
+        """
+        return ADDED_EVENTS * self._variances(points, self.unit_covariance) ** 2
+
     def std_errors(self, points: Floats, inference: Inference) -> Floats:
-        """Those of `influence_at`, for more points than it has room for."""
-        gradient = self.gradient(points)
         return np.sqrt(
-            np.maximum((gradient @ inference.covariance(self.influence) * gradient).sum(axis=1), 0)
+            self._variances(points, inference.covariance(self.influence)) + self.unseen_variance(points)
         )
+
+    def _variances(self, points: Floats, covariance: Floats) -> Floats:
+        gradient = self.gradient(points)
+        return np.maximum((gradient @ covariance * gradient).sum(axis=1), 0)
 
     def summary(self) -> dict[str, Any]:
         return {"order": self.fit.settings.order, "terms": self.influence.shape[1], "penalty": self.fit.alpha}

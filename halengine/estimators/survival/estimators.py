@@ -81,12 +81,18 @@ class SurvivalComparison(Estimator):
             findings += censoring_findings(cohort, arm, targeted.watched)
         limits = (0.0, follow_up.horizon if self.estimand == "rmst" else 1.0)
         means = Estimate(cohort.layout.arms, np.array(values), np.column_stack(influence), None, limits)
-        if self.estimand != "rmst":
-            counts = follow_up_table(cohort, self.outcome)
-            rarer = np.minimum(counts["events"].to_numpy(), (counts["n"] - counts["events"]).to_numpy())
-            sizes = effective_size(cohort.weights[:, None] * sample.seen / sample.truncated)
-            means = inference.allow_for_few_events(means, rarer, sizes)
+        means = self._allow_for_few_events(sample, means)
         return Survival(means, pd.concat(curves, ignore_index=True), findings)
+
+    def _allow_for_few_events(self, sample: Sample, means: Estimate) -> Estimate:
+        cohort, counts = sample.cohort, follow_up_table(sample.cohort, self.outcome)
+        rarer = counts["events"].to_numpy()
+        sizes = effective_size(cohort.weights[:, None] * sample.seen / sample.truncated)
+        if self.estimand == "rmst":
+            sizes /= means.limits[1] / 2  # An event costs half the horizon, on average.
+        else:
+            rarer = np.minimum(rarer, counts["n"].to_numpy() - rarer)
+        return self.inference(cohort).allow_for_few_events(means, rarer, sizes)
 
     def arm_means(self, cohort: Cohort, inputs: Inputs) -> tuple[Estimate, list[Finding]]:
         survival = self.survival(cohort, inputs)

@@ -1,7 +1,7 @@
 """A trial with external data, under several kinds of external bias, with known truth."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Literal
 
@@ -22,7 +22,6 @@ from validation.designs import (
 
 TRUTH_ROWS = 400_000
 HORIZON, WEIBULL_SHAPE = 730.0, 1.4
-SCENARIOS = ("none", "constant", "by covariates", "1 SE", "2 SE", "large", "reversed")
 
 Draw = Callable[[Generator, int], pd.DataFrame]
 
@@ -57,6 +56,7 @@ class FusionDesign:
     observed: Callable[[pd.DataFrame, Any], Any] | None = None
     probability: float = 0.5
     controls_only: bool = False
+    _true_biases: dict[str, float] = field(default_factory=dict, init=False, compare=False)
 
     def draw(self, seed: int, scenario: str = "none") -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
         """The two sources and the keys of `analyze`. Only external outcomes depend on the scenario."""
@@ -91,7 +91,9 @@ class FusionDesign:
 
     def true_bias(self, scenario: str) -> float:
         """The external effect in the trial population, less the true one."""
-        return self._gap(lambda W, a: self._bias(scenario, W, a))
+        if scenario not in self._true_biases:
+            self._true_biases[scenario] = self._gap(lambda W, a: self._bias(scenario, W, a))
+        return self._true_biases[scenario]
 
     def _predictor(self, W: pd.DataFrame, a: Any) -> Floats:
         return np.asarray(self.prognosis(W) + a * self.effect(W))

@@ -17,31 +17,37 @@ from halengine.learners.problem import Feature
 from halengine.nuisance.base import Training, predictions
 from halengine.nuisance.hazard import Hazard
 from halengine.nuisance.regressions import ArmRegression, OutcomeRegression
+from halengine.spec.learners import Hal
 from halengine.steps import Inputs, Step
 
 
 class Scored(ArmRegression):
     """A regression with each donor's prognostic score as an unpenalised term (Schuler et al. 2022).
 
-    It is averaged with the regression that has no scores, in the proportions of least held-out loss, so a
-    useless score costs next to nothing.
+    It is averaged with the regression that has no scores and the one that has nothing else, in the
+    proportions of least held-out loss. So a perfect score is not diluted, and a useless one costs little.
     """
 
     plain: SerializeAsAny[ArmRegression]
     scores: tuple[SerializeAsAny[OfDonor], ...]
+    scores_alone: bool = False
+    """Leave out the covariates."""
 
     def subject(self, cohort: Cohort) -> str:
-        return f"{self.plain.subject(cohort)} with external scores"
+        return f"{self.plain.subject(cohort)} with external scores{' alone' * self.scores_alone}"
 
     def reads(self) -> Sequence[str]:
         return [*self.plain.reads(), "probability."]
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        scores = {f"score.{index}": fit for index, fit in enumerate(self.scores)}
-        return {**super().needs(cohort), "plain": self.plain, **scores}
+        needs = {**super().needs(cohort), **{f"score.{index}": fit for index, fit in enumerate(self.scores)}}
+        if self.scores_alone or self.member is not None:
+            return needs
+        alone = self.model_copy(update={"scores_alone": True, "learner": Hal()})
+        return needs | {"plain": self.plain, "alone": alone}
 
     def design(self, cohort: Cohort, inputs: Inputs, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:
-        X, features = super().design(cohort, inputs, arm)
+        X, features = super().design(cohort.select(["arm"]) if self.scores_alone else cohort, inputs, arm)
         columns = [
             self._score(cohort, fit, inputs[f"score.{index}"]) for index, fit in enumerate(self.scores)
         ]
@@ -51,23 +57,23 @@ class Scored(ArmRegression):
         return np.column_stack([X, *columns]), (*features, *named)
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
-        scored, plain = super().compute(cohort, inputs), inputs["plain"]
-        if self.member is not None:
-            return scored
-        training = self.training(cohort, inputs)
+        own = super().compute(cohort, inputs)
+        if "plain" not in inputs:
+            return own
+        members, training = [inputs["plain"], own, inputs["alone"]], self.training(cohort, inputs)
         y, weights, loss = training.y, cohort.weights[training.person], training.loss
-        held_out = np.column_stack([_held_out(cohort, training, tables) for tables in (plain, scored)])
+        held_out = np.column_stack([_held_out(cohort, training, tables) for tables in members])
         shares = ensemble_weights(held_out, y, weights, loss, "convex")
         stack = {
-            "member": ["without external scores", "with external scores"],
-            "learner": self.learner.label,
+            "member": ["covariates", "covariates and external scores", "external scores"],
+            "learner": [tables["fits"]["learner"].iloc[0] for tables in members],
             "cv_risk": [mean_loss(y, column, weights, loss) for column in held_out.T],
             "weight": shares,
             "fit": f"{self.plain.subject(cohort)}, protected",
         }
-        return scored | {
-            "row_predictions": shares[0] * plain["row_predictions"] + shares[1] * scored["row_predictions"],
-            "ensemble": pd.concat([scored.get("ensemble"), pd.DataFrame(stack)], ignore_index=True),
+        return own | {
+            "row_predictions": sum(s * m["row_predictions"] for s, m in zip(shares, members, strict=True)),
+            "ensemble": pd.concat([own.get("ensemble"), pd.DataFrame(stack)], ignore_index=True),
         }
 
     def _score(self, trial: Cohort, fit: OfDonor, tables: Tables) -> Floats:

@@ -10,7 +10,6 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
 from halengine.estimators.fusion.base import Fusion
 from halengine.estimators.fusion.donors import Donor, find_donors, pool
-from halengine.estimators.fusion.evidence import bias_findings
 from halengine.estimators.fusion.pooled import PooledEffect
 from halengine.estimators.point.overlap import MOST_EXTRAPOLATED
 from halengine.findings import Finding, note, warning
@@ -77,10 +76,9 @@ class Adapting(Fusion):
 class Adaptive(Adapting):
     """The bias model always has a constant and a treatment term, so no bias in the effect is assumed away."""
 
-    borrowing: Literal["atmle"]
+    under_bias = "The bias model allows for it."
 
-    def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
-        return bias_findings(biases, "The bias model allows for it.")
+    borrowing: Literal["atmle"]
 
 
 class AdaptiveSelecting(Adapting):
@@ -88,6 +86,7 @@ class AdaptiveSelecting(Adapting):
 
     may_drop_treatment = True
     caveat = "interval not valid unless treatment-dependent bias is absent or large"
+    under_bias = "The bias model may have allowed for only part of it."
 
     borrowing: Literal["atmle_select"]
     assume: Literal["bias_absent_or_large"] | None = None
@@ -110,5 +109,4 @@ class AdaptiveSelecting(Adapting):
             f"atmle_select: {self.caveat}. The data cannot confirm that, and the interval ignores the "
             "choice of the bias model."
         )
-        detected = bias_findings(biases, "The bias model may have allowed for only part of it.")
-        return [warning("assumed_bias", message), *detected]
+        return [warning("assumed_bias", message), *super().judge_bias(biases)]

@@ -12,6 +12,7 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer, Estimator
 from halengine.estimators.fusion.donors import Donor, Screening, find_donors
 from halengine.estimators.fusion.evidence import (
+    bias_findings,
     bias_table,
     overlap_findings,
     shift_findings,
@@ -37,6 +38,8 @@ class Fusion(Estimator):
     borrowing: str = "protected"
     caveat: ClassVar[str] = ""
     """Printed beside the estimate wherever it appears."""
+    under_bias: ClassVar[str]
+    """What a bias in the external data does to this result, as a sentence."""
 
     @classmethod
     def suits(cls, keys: dict[str, Any]) -> bool:
@@ -61,9 +64,8 @@ class Fusion(Estimator):
     def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
         """The fused answer, given at least one donor."""
 
-    @abstractmethod
     def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
-        """What the estimated biases mean for this result."""
+        return bias_findings(biases, self.under_bias)
 
     @property
     def trial_only(self) -> TrialOnly | SurvivalTmle:
@@ -132,7 +134,7 @@ class Fusion(Estimator):
         shifts = shift_table(weigh_evidence(means, donors, "arm_means", inference))
         is_control = self.role == "negative_control"
         judged = self._judge_negative_control(trial, biases) if is_control else self.judge_bias(biases)
-        findings = [*judged, *shift_findings(shifts, self.outcome, self.alpha)]
+        findings = [*judged, *shift_findings(shifts, self.outcome, self.alpha, self.under_bias)]
         return Answer({"external_bias": biases, "external_arms": shifts}, findings)
 
     def _judge_negative_control(self, trial: Cohort, biases: pd.DataFrame) -> list[Finding]:

@@ -27,6 +27,8 @@ LIMITS = ["estimate", "lower", "upper"]
 class Bounding(Protecting):
     """A weighted mean of the protected estimate and the donors' effects in the trial population."""
 
+    under_bias = "A shift that the arms share cancels in a difference; `bias_bound` must cover the rest."
+
     interval: Literal["wald"] = "wald"
     bias_bound: Annotated[float, Field(ge=0)] | None = None
     """The most by which any source's effect may differ from the trial's; on the log scale for a ratio."""

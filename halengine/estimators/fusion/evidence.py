@@ -96,7 +96,7 @@ def shift_table(arms: Sequence[Evidence]) -> pd.DataFrame:
     )
 
 
-def shift_findings(shifts: pd.DataFrame, outcome: str, alpha: float) -> list[Finding]:
+def shift_findings(shifts: pd.DataFrame, outcome: str, alpha: float, consequence: str) -> list[Finding]:
     """A warning for each donor of several arms whose outcomes differ from the trial's (Bonferroni).
 
     A bias in one arm shows more clearly here than in the effect, which also carries the other arm's noise.
@@ -110,8 +110,8 @@ def shift_findings(shifts: pd.DataFrame, outcome: str, alpha: float) -> list[Fin
                 for row in rows
             )
             message = (
-                f"Bias detected in the outcomes of {source!r}: at the trial's covariates, {outcome!r} differs "
-                f"from the trial's by {listed}. Only a shift that the arms share cancels in a difference."
+                f"Bias detected in the outcomes of {source!r}: at the trial's covariates, {outcome!r} "
+                f"differs from the trial's by {listed}. {consequence}"
             )
             findings.append(warning("external_shift", message))
     return findings

@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-import pandas as pd
 from pydantic import BeforeValidator
 
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
 from halengine.estimators.fusion.base import Fusion
 from halengine.estimators.fusion.donors import Donor
-from halengine.estimators.fusion.evidence import bias_findings
 from halengine.estimators.fusion.fits import outcome_needs
 from halengine.estimators.fusion.score import with_scores
-from halengine.findings import Finding
 from halengine.spec.base import listed
 from halengine.steps import Inputs, Step
 
 
 class Protecting(Fusion):
     """The trial's CV-TMLE, which randomisation keeps valid whatever its outcome regression is."""
+
+    under_bias = "The protected estimate does not inherit it."
 
     def borrowing_needs(self, cohort: Cohort, donors: tuple[Donor, ...]) -> Mapping[str, Step]:
         plain = self.trial_only.needs(cohort).get("outcome")
@@ -29,9 +28,6 @@ class Protecting(Fusion):
 
     def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
         return self.trial_only.answer(trial, scored_inputs(inputs))
-
-    def judge_bias(self, biases: pd.DataFrame) -> list[Finding]:
-        return bias_findings(biases, "The protected estimate does not inherit it.")
 
 
 class Protected(Protecting):

@@ -17,10 +17,13 @@ from halengine.inference import Estimate, Inference, contrast
 from halengine.nuisance.base import predictions
 from halengine.spec.analysis import Learners
 from halengine.steps import Inputs, Step
-from halengine.targeting import Submodel
+from halengine.working_model import LEAST_UNLEVERAGED
 
 LEAST_CAP = 20
 """No weight is cut below this multiple of its arm's average."""
+RIDGE_ROWS = 30
+"""The update's slopes are shrunk as if by this many rows with no residual, which steadies a small donor."""
+FARTHEST = 5.0
 
 
 class Transport(Step):
@@ -38,8 +41,9 @@ class Transport(Step):
         return f"standardise {self.outcome} ({self.donor.name})"
 
     def view(self, cohort: Cohort) -> Cohort:
+        wanted = ["external", "arm", "weight", "cluster", "covariate."]
         outcome = [f"outcome.{self.outcome}", f"event.{self.outcome}"]
-        return self.donor.beside_trial(cohort).select(["external", "arm", "weight", "cluster", *outcome])
+        return self.donor.beside_trial(cohort).select([*wanted, *outcome])
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return {
@@ -54,16 +58,18 @@ class Transport(Step):
         seen = (external.arm[:, None] == arms) & ~np.isnan(y[size:, None])
         reach, extrapolated = self._reach(cohort, inputs, seen.sum(axis=0))
         weights = seen * reach[size:] * external.weights[:, None]
-        weights /= weights.mean(axis=0)
-        expected, y = self._targeted(cohort, expected[:, arms], np.nan_to_num(y), weights), np.nan_to_num(y)
-        means = trial.weights @ expected[:size] / size
+        X, y = _standardised_design(cohort), np.nan_to_num(y[size:])
+        parts = [_target(X, y, expected[:, arm], weights[:, k], trial.weights) for k, arm in enumerate(arms)]
+        fitted, residuals = (np.column_stack(part) for part in zip(*parts, strict=True))
+        means, sizes = trial.weights @ fitted / size, effective_size(weights)
+        influence = trial.weights[:, None] * (fitted - means)
         inference = Inference.of(external, alpha=0.05, seed=self.seed)
-        residuals, sizes = weights * (y[size:, None] - expected[size:]), effective_size(weights)
-        covariance = inference.covariance(residuals)
+        estimate = Estimate((), means, residuals, inference.covariance(residuals))
         if cohort.outcome(self.outcome).type != "continuous" and not self.rmst:
-            rarer = np.round(np.minimum(means, 1 - means) * sizes)
-            risks = inference.allow_for_few_events(Estimate((), means, residuals, covariance), rarer, sizes)
-            covariance = np.asarray(risks.floor)
+            means = np.clip(means, 0, 1)
+            estimate = inference.allow_for_few_events(
+                estimate, np.round(np.minimum(means, 1 - means) * sizes), sizes
+            )
         summary = {
             "source": self.donor.name,
             "arm": arms,
@@ -77,8 +83,8 @@ class Transport(Step):
         return {
             "arms": pd.DataFrame(summary),
             "fits": pd.concat([tables["fits"][["fit", "converged"]] for tables in inputs.values()]),
-            "covariance": pd.DataFrame(covariance, columns=names),
-            "row_influence": pd.DataFrame(trial.weights[:, None] * (expected[:size] - means), columns=names),
+            "covariance": pd.DataFrame(estimate.floor, columns=names),
+            "row_influence": pd.DataFrame(influence, columns=names),
         }
 
     def _outcomes(self, cohort: Cohort, inputs: Inputs) -> tuple[Floats, Floats]:
@@ -98,15 +104,33 @@ class Transport(Step):
         capped = np.minimum(reach, np.maximum(1 / default_bound(trial), LEAST_CAP * len(trial) / counts))
         return capped, trial.weights @ (1 - capped / reach)[: len(trial)] / len(trial)
 
-    def _targeted(self, cohort: Cohort, expected: Floats, y: Floats, weights: Floats) -> Floats:
-        submodel = Submodel("logistic" if cohort.outcome(self.outcome).type == "binary" else "linear")
-        rows = cohort.rows_of("external")
-        return np.column_stack(
-            [
-                submodel.move(initial, submodel.fit(y[rows], initial[rows], weight))
-                for initial, weight in zip(expected.T, weights.T, strict=True)
-            ]
-        )
+
+def _standardised_design(cohort: Cohort) -> Floats:
+    """A constant, then the covariates in standard deviations, with outliers drawn in."""
+    W = cohort.design[0] - np.average(cohort.design[0], axis=0, weights=cohort.weights)
+    spread = np.sqrt(np.average(W**2, axis=0, weights=cohort.weights))
+    return np.column_stack(
+        [np.ones(len(W)), np.clip(W / np.where(spread > 0, spread, 1), -FARTHEST, FARTHEST)]
+    )
+
+
+def _target(
+    X: Floats, y: Floats, initial: Floats, weights: Floats, trial_weights: Floats
+) -> tuple[Floats, Floats]:
+    """One arm's targeted predictions for the trial's rows, and the influence of the donor's rows.
+
+    The update has a slope for each covariate as well as a constant. A small trial's model of enrolment is
+    heavily shrunk, so its weights alone would leave part of the covariates' shift, and a bias, behind.
+    """
+    size, shares = len(trial_weights), weights / weights.sum()
+    in_trial, outside = X[:size], X[size:]
+    ridge = np.append(0.0, np.full(X.shape[1] - 1, RIDGE_ROWS * (shares @ shares)))
+    solved = outside @ np.linalg.inv((outside.T * shares) @ outside + np.diag(ridge))
+    slopes = (shares * (y - initial[size:])) @ solved
+    leverage = shares * np.einsum("ij,ij->i", solved, outside)
+    calibrated = len(y) * shares * (solved @ (trial_weights @ in_trial / size))
+    residuals = (y - initial[size:] - outside @ slopes) / np.maximum(1 - leverage, LEAST_UNLEVERAGED)
+    return initial[:size] + in_trial @ slopes, calibrated * residuals
 
 
 @dataclass(frozen=True)

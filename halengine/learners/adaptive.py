@@ -132,7 +132,7 @@ def _repriced(last: _Pass, rows: Rows, grown: ByBlock, idle: float) -> _Pass:
 
 
 def _grown(last: _Pass, screen: Screen, alpha: float) -> ByBlock:
-    """New interactions that the residuals point to, with the strength they might have had in the last pass."""
+    """New interactions that the residuals point to, each with a guess at its strength."""
     grown: ByBlock = {}
     for lane in range(last.rows.lanes if last.catalogue.settings.max_degree != 1 else 0):
         residuals = screen.residuals(last.lasso.solution, lane)

@@ -81,7 +81,7 @@ class Catalogue:
         if (subsets := sum(map(self.count, degrees))) > MAX_SUBSETS:
             raise InputError(
                 f"max_degree {degree} gives {subsets:,} sets of covariates and the limit is {MAX_SUBSETS:,}."
-                " Lower max_degree, leave it 'auto', or list the covariates that may interact in interactions."
+                " Lower max_degree, leave it 'auto', or name fewer covariates in interactions."
             )
         keys = [Key(subset, order) for size in degrees for subset in self.subsets(size)]
         if self.settings.knot_rule == "all":
@@ -136,7 +136,7 @@ class Catalogue:
         if order > 0:
             # One knot is the least value, and one at the greatest would give an empty term.
             grid, count = grid[grid < 1], count - 1
-        return inner_knots(grid, count, self.settings.knot_rule)
+        return inner_knots(grid, count, self.settings.knot_rule, tails=self._centred and order > 0)
 
     def _values(self, a: int) -> Floats:
         return np.unique(self._scaled[:, a])

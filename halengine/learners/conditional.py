@@ -89,7 +89,7 @@ class HALHazard(_OnHal):
         return self
 
     def predict_hazard(self, X: Any) -> pd.DataFrame:
-        """The chance of the event in each period for those who reach it, with a column for each of `times_`."""
+        """The chance of the event in each period, having reached it: a column for each of `times_`."""
         encoded = self._encode(X)
         hazards = by_period(self._model.predict, encoded, len(self.times_))
         return pd.DataFrame(

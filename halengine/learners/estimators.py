@@ -215,6 +215,9 @@ def warn_of_doubts(fit: HalFit) -> None:
     if not fit.converged:
         message = "The solver did not converge at the chosen penalty. Try fewer knots or a lower order."
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    if fit.separated:
+        message = "The selected terms separate the outcomes, so the relaxed fit keeps a small penalty."
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
     if fit.exhausted:
         message = "Held-out loss was still falling at the smallest penalty: y may be nearly free of noise."
         warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -71,6 +71,11 @@ class HalFit:
         return bool(self._lasso.curve.exhausted)
 
     @property
+    def separated(self) -> bool:
+        """Whether a relaxed fit had to keep a little penalty, because its terms split the classes."""
+        return bool(self.model.solution.separated)
+
+    @property
     def order(self) -> int:
         """The highest order among the selected terms."""
         orders = self.model.solution.full().terms.orders
@@ -162,7 +167,8 @@ def _with_roles(settings: Hal, features: tuple[Feature, ...]) -> tuple[Feature, 
     for feature in features:
         if feature.covariate in settings.monotone and feature.level is not None:
             raise InputError(
-                f"monotone names {feature.covariate!r}, which is categorical. Code its levels as numbers, in order."
+                f"monotone names {feature.covariate!r}, which is categorical."
+                " Code its levels as numbers, in order."
             )
     # The constraint on a term's sign cannot bind a term that is left free.
     constrained = settings.monotone.keys()
@@ -193,7 +199,8 @@ def _prepare(problem: Problem, scaling: Scaling, n_jobs: int) -> tuple[Rows, Int
     filled = np.append(np.bincount(problem.folds) > 0, False)
     if filled.sum() < 2:
         raise InputError(
-            f"Too few rows to cross-validate ({len(problem.y)} samples, all in one fold). Give more rows or groups."
+            f"Too few rows to cross-validate ({len(problem.y)} samples, all in one fold)."
+            " Give more rows or groups."
         )
     lanes = np.where(filled, np.cumsum(filled) - 1, filled.sum())
     scaled, linear = scaling.transform(problem.X)

@@ -8,6 +8,7 @@ from halengine.arrays import Floats, Ints
 from halengine.learners.problem import Feature
 
 GRID_STEPS = 1024
+_DISTANCE_SHARE = 0.3
 
 
 def quantile_grid(X: Floats, features: Sequence[Feature], weights: Floats | None = None) -> dict[str, Floats]:
@@ -37,8 +38,11 @@ def knot_count(rows: int, order: int, degree: int) -> int:
     return max(round(per_axis * (2 if order == 0 else 1)), 1)
 
 
-def inner_knots(grid: Floats, count: int, rule: str) -> Floats:
-    """At most `count` distinct knots above the least value of an ascending grid of quantiles."""
+def inner_knots(grid: Floats, count: int, rule: str, tails: bool = False) -> Floats:
+    """At most `count` distinct knots above the least value of an ascending grid of quantiles.
+
+    With `tails`, knots are spread partly by distance: quantiles leave long tails as one straight piece.
+    """
     values, ties = np.unique(grid, return_counts=True)
     if len(values) <= count + 1:
         return values[1:]
@@ -47,6 +51,8 @@ def inner_knots(grid: Floats, count: int, rule: str) -> Floats:
     for _ in range(3):
         mass = np.minimum(mass, mass.sum() / (count + 1))
     levels = np.arange(1, count + 1) / (count + 1)
+    if tails:
+        mass = mass ** (1 - _DISTANCE_SHARE) * np.gradient(values) ** _DISTANCE_SHARE
     knots = np.unique(values[np.maximum(np.searchsorted(np.cumsum(mass), levels * mass.sum()), 1)])
     return _centroids(values, ties, knots) if rule == "kmeans" and count else knots
 

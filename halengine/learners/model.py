@@ -17,10 +17,10 @@ class HalModel:
     solution: Solution
     loss: Loss
     lanes: Ints
-    """The solution's lane for each fold, and last for any higher fold. An empty fold's is the full sample's."""
+    """Each fold's lane; the last entry serves all higher folds. An empty fold's is the full sample's."""
 
     def link(self, X: Floats, folds: Ints | None = None) -> Floats:
-        """The linear predictor, less any offset: of the full-sample fit, or the fit without each row's fold."""
+        """The linear predictor, less any offset: of the full fit, or the fit without each row's fold."""
         lanes = -1 if folds is None else self.lanes[np.minimum(folds, len(self.lanes) - 1)]
         return self.solution.predict(*self.scaling.transform(X), lanes)
 

@@ -19,7 +19,7 @@ class Feature:
     unpenalized: bool = False
     """Its linear term is in the model without a penalty."""
     splines: bool = True
-    """False for a column that enters as its linear term alone, unclamped and with no interactions."""
+    """False for a linear term alone, with no interactions. If also unpenalised, it is not clamped."""
     knots: int | None = None
     """Knots for its main effect, where the caller knows better than the learner's settings."""
 
@@ -51,4 +51,4 @@ class CrossFit(Protocol):
         """Predicted means: from the full-sample fit, or for each row from the fit without its fold."""
 
     def tables(self) -> Tables:
-        """Summaries with no patient rows: `fits` (one row) and, for HAL, `terms` and `cv_curve`."""
+        """Summaries with no patient rows: `fits` (one row) and, for HAL, those of `HalFit.tables`."""

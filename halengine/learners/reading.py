@@ -40,7 +40,7 @@ def terms_table(model: HalModel, rows: Rows, shown: int | None, digits: int) -> 
 
 
 def importance_table(model: HalModel, rows: Rows, features: Sequence[Feature]) -> pd.DataFrame:
-    """For each covariate, its share of the variance that shuffling covariates adds to the linear predictor."""
+    """The mean squared change in the linear predictor when each covariate is shuffled, as shares."""
     solution, scaling = model.solution, model.scaling
     shuffled = np.random.default_rng(0).permutation(len(rows))
     weights = None if rows.weights is None else rows.weights * rows.weights[shuffled]

@@ -35,7 +35,7 @@ class Screen:
         return np.abs((products * residuals) @ centred), (products**2 * self._shares[lane]) @ centred**2
 
     def corners(self, residuals: Floats, axes: Ints) -> Floats:
-        """For each two of `axes`, the greatest covariance of the residuals with a product of standard steps."""
+        """For each two of `axes`, the residuals' greatest covariance with a product of two steps."""
         steps = self._steps[axes].reshape(-1, len(residuals))
         covariances = np.abs((steps * residuals.astype(np.float32)) @ steps.T)
         found = np.zeros((len(self._steps),) * 2)

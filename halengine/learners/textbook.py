@@ -13,7 +13,7 @@ _WORTH_FOLLOWING = 0.01
 
 
 def fit_textbook(catalogue: Catalogue, rows: Rows) -> Lasso:
-    """Choose whichever of the order and the degree is "auto" by cross-validation: first one, then the other."""
+    """Cross-validation chooses the order and then the degree, where they are "auto"."""
     settings = catalogue.settings
     alphas = None if settings.alphas is None else np.unique(settings.alphas)[::-1]
     chooses = "auto" in (settings.order, settings.max_degree)

@@ -117,5 +117,5 @@ def capped(items: Iterable[Item], most: int, what: str, table: str) -> tuple[lis
 
 
 def prose(*sentences: str | None) -> str:
-    """The sentences that apply, joined."""
+    """The sentences that apply, joined. One that does not is empty: `"A sentence." * condition`."""
     return " ".join(sentence for sentence in sentences if sentence)

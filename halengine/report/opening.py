@@ -25,8 +25,7 @@ def opening(record: Record) -> Opening:
     ]
     left_out = len(rows) - MOST_ANSWERS
     context = prose(
-        f"The other {words.counted(left_out, 'primary estimate')} can be found under Results."
-        * (left_out > 0),
+        f"Results has {words.counted(left_out, 'more primary estimate')}." * (left_out > 0),
         "Each interval is for one estimate alone, with no allowance for there being several."
         * (len(rows) > 1),
         _comparison(record, rows[0]) if len(rows) == 1 and rows[0]["supported"] else "",
@@ -158,11 +157,12 @@ def _doubts(record: Record, rows: list[Row]) -> list[str]:
 
 def _untestable(record: Record, rows: list[Row]) -> str:
     analysis = record.analyses[record.primary[0]]
-    if analysis.get("borrowing") == "bounded":
-        bound = plain(analysis["bias_bound"]) + " on the log scale" * words.is_ratio(analysis)
+    if bounded := next((row for row in rows if row["interval"] == "bias_aware"), None):
+        bound = plain(record.analyses[bounded["analysis"]]["bias_bound"])
+        bound += " on the log scale" * words.is_ratio(bounded)
         return (
-            f"The interval holds only if the external data are biased by at most {bound}, as declared. "
-            "The data cannot confirm that."
+            f"The bias-aware interval holds only if the external data are biased by at most {bound}, as "
+            "declared. The data cannot confirm that."
         )
     if record.randomised:
         return ""

@@ -49,6 +49,7 @@ def test_one_plot_is_saved_and_mistakes_are_named(tmp_path):
 def test_results_display_as_a_table_with_labels_as_text():
     shown = studies.hostile()._repr_html_()
     assert "<table" in shown
+    assert "mathjax_ignore" in shown
     assert "<img" not in shown
     assert "<script" not in shown
     assert "\x0b" not in repr(studies.hostile())

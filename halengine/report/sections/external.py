@@ -10,7 +10,7 @@ from halengine.report.numbers import count, estimate_text, fixed, number, p_valu
 from halengine.report.record import Record, Row, grouped
 from halengine.report.sections.curves import series
 
-MOST_FIGURES, MOST_ROWS = 4, 30
+MOST_FIGURES, MOST_ROWS, MOST_TERMS = 4, 30, 12
 
 
 def external_data(record: Record) -> Iterator[Block]:
@@ -32,14 +32,24 @@ def external_data(record: Record) -> Iterator[Block]:
         yield _biases(record, biases)
     if arms := record.rows("external_arms", analysis=fused[0]["analysis"]):
         yield _arms(record, arms)
-    bounded = [row for row in fused if record.rows("bias_bounds", analysis=row["analysis"])][:MOST_FIGURES]
-    if bounded:
+    yield from _bounds(record, fused)
+    models, note = capped(
+        grouped(record.rows("bias_model"), "analysis").items(), MOST_FIGURES, "models", "bias_model"
+    )
+    for name, terms in models:
+        yield _bias_model(record, name, terms, note)
+
+
+def _bounds(record: Record, fused: list[Row]) -> Iterator[Block]:
+    bounded = (
+        row for row in fused if record.rows("bias_bounds", analysis=row["analysis"], contrast=row["contrast"])
+    )
+    shown, note = capped(bounded, MOST_FIGURES, "such figures", "bias_bounds")
+    if shown:
         yield Heading("How much bias the conclusion can bear")
-    for row in bounded:
+    for row in shown:
         yield Paragraph(_tipping(record, row))
-        yield _across_bounds(record, row)
-    for name, terms in list(grouped(record.rows("bias_model"), "analysis").items())[:MOST_FIGURES]:
-        yield _bias_model(record, name, terms)
+        yield _across_bounds(record, row, note)
 
 
 def _gain(record: Record, row: Row) -> str:
@@ -63,9 +73,7 @@ def _comparison(record: Record, rows: list[Row], left_out: str) -> Figure:
     intervals += [
         Interval(
             f"Combined ({row['borrowing']})",
-            row["estimate"],
-            row["lower"],
-            row["upper"],
+            *words.limits(row),
             row["analysis"] * (row["analysis"] != row["borrowing"]),
             record.flag(row),
             leading=row["analysis"] in record.primary,
@@ -81,9 +89,7 @@ def _comparison(record: Record, rows: list[Row], left_out: str) -> Figure:
     intervals += [
         Interval(
             f"External: {s['source']}",
-            s["estimate"],
-            s["lower"],
-            s["upper"],
+            *words.limits(s),
             f"arms: {s['arms']}",
             for_comparison=True,
         )
@@ -203,12 +209,10 @@ def _tipping(record: Record, row: Row) -> str:
     return f"{declared} The interval first reaches the null at a bound of {number(tipping)}."
 
 
-def _across_bounds(record: Record, row: Row) -> Figure:
+def _across_bounds(record: Record, row: Row, left_out: str) -> Figure:
     name, flag = row["analysis"], record.flag(row)
-    analysis, points = (
-        record.analyses[name],
-        record.rows("bias_bounds", analysis=name, contrast=row["contrast"]),
-    )
+    analysis = record.analyses[name]
+    points = record.rows("bias_bounds", analysis=name, contrast=row["contrast"])
     marks = [(row["bias_bound"], "declared")]
     if 0 < (row["tipping_bound"] or 0) < math.inf:
         marks.append((row["tipping_bound"], "tipping point"))
@@ -226,11 +230,13 @@ def _across_bounds(record: Record, row: Row) -> Figure:
         log_y=words.is_ratio(analysis),
     )
     note = "The larger the bias allowed for, the less is borrowed, until only the trial's answer is left."
-    return Figure("tipping", f"The result under other bounds on the bias ({name}).", chart, note)
+    return Figure(
+        "tipping", f"The result under other bounds on the bias ({name}).", chart, prose(note, left_out)
+    )
 
 
-def _bias_model(record: Record, name: str, terms: list[Row]) -> Table:
-    shown, note = capped(terms, 12, "terms", "bias_model")
+def _bias_model(record: Record, name: str, terms: list[Row], left_out: str) -> Table:
+    shown, note = capped(terms, MOST_TERMS, "terms", "bias_model")
     rows: Rows = [
         [Cell(row["term"], code=True), number(row["coefficient"]), number(row["size"], 2)] for row in shown
     ]
@@ -239,4 +245,4 @@ def _bias_model(record: Record, name: str, terms: list[Row]) -> Table:
         "covariates. Size is the standard deviation of what a term adds."
     )
     caption = words.with_units(f"The learned model of bias in “{name}”", record.flag(terms[0]))
-    return Table(f"{caption}.", ["Term", "Coefficient", "Size"], rows, prose(explained, note))
+    return Table(f"{caption}.", ["Term", "Coefficient", "Size"], rows, prose(explained, note, left_out))

@@ -23,23 +23,22 @@ def history(record: Record) -> Iterator[Block]:
             refresh["advice"],
         )
     )
-    primary = [row for row in looks if row["analysis"] in record.primary] or [
-        r for r in looks if r["role"] == "primary"
-    ]
-    lines = grouped(primary, lambda row: (row["analysis"], row["contrast"], row.get("subgroup")))
-    for rows in list(lines.values())[:MOST_FIGURES]:
+    primary = [row for row in looks if row["role"] == "primary" or row["analysis"] in record.primary]
+    if refresh["look"] > 1:
         # An earlier sequence may have asked another question, on another scale.
-        current = [row for row in rows if row["sequence"] == refresh["sequence"]]
-        if len(current) > 1:
-            yield _over_time(record, current)
-    yield _looks([row for row in looks if row["role"] == "primary" or row["analysis"] in record.primary])
+        current = (row for row in primary if row["sequence"] == refresh["sequence"])
+        lines = grouped(current, lambda row: (row["analysis"], row["contrast"], row["subgroup"]))
+        shown, note = capped(lines.values(), MOST_FIGURES, "such figures", "history")
+        for rows in shown:
+            yield _over_time(record, rows, note)
+    yield _looks(primary)
     if changes := record.rows("changes"):
         yield _changes(changes)
     if drift := record.rows("drift"):
         yield _drift(drift)
 
 
-def _over_time(record: Record, rows: list[Row]) -> Figure:
+def _over_time(record: Record, rows: list[Row], left_out: str) -> Figure:
     def column(name: str) -> list[float | None]:
         return [row[name] for row in rows]
 
@@ -63,7 +62,10 @@ def _over_time(record: Record, rows: list[Row]) -> Figure:
         "planned look."
     )
     return Figure(
-        "history", f"The estimate at each look: {words.contrast(record, rows[0])} ({name}).", chart, note
+        "history",
+        f"The estimate at each look: {words.contrast(record, rows[0])} ({name}).",
+        chart,
+        prose(note, left_out),
     )
 
 

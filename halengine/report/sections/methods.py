@@ -1,4 +1,4 @@
-"""The methods, written from what ran, and the assumptions that they rest on."""
+"""The methods, written from what ran."""
 
 from collections.abc import Iterator
 

@@ -31,7 +31,7 @@ def sensitivity(record: Record) -> Iterator[Block]:
         yield Paragraph(
             "Treatment cannot affect these outcomes, so an apparent effect on one is a sign of bias."
         )
-        yield Bullets([(words.capital(record.flag(row)), row["message"]) for row in verdicts[:MOST_ROWS]])
+        yield Bullets([(words.capital(record.flag(row)), row["message"]) for row in verdicts])
     if rows := [row for row in of_interest("missing_outcomes") if row["shift_to_tip"]]:
         yield Heading("Missing outcomes")
         yield _missing(record, rows)

@@ -12,7 +12,8 @@ from prefect.utilities.annotations import quote
 from flows.admission import admit, locate
 from flows.runner import choose_runner, submit_jobs
 from halengine.manifest import Manifest, key_of, make_manifest, now
-from halengine.refresh.history import describe_look, refresh_tables
+from halengine.refresh.describe import describe_look
+from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import Look, next_look, with_planned_sizes
 from halengine.report import summary
 from halengine.store.parquet import ParquetStore

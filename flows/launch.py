@@ -16,6 +16,7 @@ from halengine.errors import InputError
 from halengine.store.parquet import open_store
 from tasks.intake import Intake, checked_intake
 from tasks.outputs import check_folder
+from tasks.progress import progress
 
 QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
 """The command prints progress and one message of its own. Prefect's log still goes to its server."""
@@ -74,7 +75,8 @@ def _checked(study: Path, store: str, dask: str | None, *, blind: bool = False) 
     if opened.files.is_local:
         check_folder(opened.address, "--store")
     intake = Intake(study, opened, blind=blind)
-    intake.check()
+    with progress(f"Reading the data of {intake.study.name!r}"):
+        intake.check()
     return intake
 
 

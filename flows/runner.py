@@ -4,8 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from typing import Any
@@ -14,16 +13,13 @@ from prefect.client.schemas.objects import TaskRunResult
 from prefect.futures import PrefectFuture
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from halengine.manifest import StepRecord
 from halengine.plan import Job
+from tasks.progress import progress
 from tasks.steps import Workplace, make_task, run_job
 
 MOST_DEFAULT_JOBS = 8
-QUIET_SECONDS = 10
-"""Without a terminal, progress is a line in the log, at most this often."""
 
 
 def choose_runner(jobs: int | None, dask: str | None, *, processes: bool = False) -> TaskRunner[Any]:
@@ -54,7 +50,7 @@ def submit_jobs(jobs: Sequence[Job], workplace: Workplace, runner: TaskRunner[An
         )
         futures[job.key].add_done_callback(lambda _: finished.put(job))
 
-    with _running(runner), _progress(len(jobs)) as advance:
+    with _running(runner), progress("Running", len(jobs)) as advance:
         while len(cached) < len(jobs):
             # A job is submitted only once it can start, so that it never holds a worker idle.
             for job in [job for job in waiting if all(key in cached for key in job.needs.values())]:
@@ -77,25 +73,6 @@ def _running(runner: TaskRunner[Any]) -> Iterator[None]:
             if not isinstance(error, Exception):
                 stack.pop_all()
             raise
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[str], None]]:
-    console = Console(stderr=True)
-    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    label_column = TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, label_column, console=console, transient=True, disable=not console.is_terminal)
-    steps, said = bar.add_task("", total=total), time.monotonic()
-
-    def advance(label: str) -> None:
-        nonlocal said
-        bar.update(steps, advance=1, description=f"finished {label}")
-        if not console.is_terminal and time.monotonic() - said > QUIET_SECONDS:
-            said = time.monotonic()
-            console.out(f"{bar.tasks[0].completed:.0f} of {total} steps done; the latest was {label}")
-
-    with bar:
-        yield advance
 
 
 def _end_with_parent() -> None:

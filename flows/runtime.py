@@ -11,14 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from flows import NO_TELEMETRY
 from tasks.failures import RunError
+from tasks.progress import progress
 
-NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-}
 PRIVATE_SERVER = {
     "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "http://127.0.0.1",
     "PREFECT_SERVER_UI_ENABLED": "false",
@@ -32,7 +28,6 @@ SETTLE_SECONDS = 10
 @contextmanager
 def prefect_api(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """A context with a server to report to. `meanwhile` is done while a private one starts."""
-    os.environ.update(NO_TELEMETRY)
     from prefect.settings import get_current_settings
 
     settings = get_current_settings()
@@ -67,10 +62,12 @@ def private_server(home: Path, meanwhile: Callable[[], object] = lambda: None) -
         ) as server,
     ):
         try:
-            meanwhile()
+            with progress("Starting a private Prefect server"):
+                meanwhile()
+                port = _port(server, log)
             direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             yield {
-                "PREFECT_API_URL": f"http://127.0.0.1:{_port(server, log)}/api",
+                "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
                 "PREFECT_API_AUTH_STRING": password,
                 "no_proxy": f"{direct},127.0.0.1" if direct and direct != "*" else direct or "127.0.0.1",
             }

@@ -41,8 +41,7 @@ def simulate_study(study: str, out: str, store: str, jobs: int | None = None, da
 
 
 def _as_text(tables: Tables) -> str:
-    table = tables["simulation"][SHOWN.split()].to_string(
-        index=False, float_format="{:.3g}".format, na_rep=""
-    )
+    shown = SHOWN.split() + ["caveat"] * bool(tables["simulation"]["caveat"].any())
+    table = tables["simulation"][shown].to_string(index=False, float_format="{:.3g}".format, na_rep="")
     findings = [f"{row.severity.capitalize()}: {row.message}" for row in tables["findings"].itertuples()]
     return "\n".join([table, "", *findings]).rstrip()

@@ -8,8 +8,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 def table_differences(name: str, original: pd.DataFrame, again: pd.DataFrame, tolerance: float) -> list[str]:
     """A sentence for each column that differs. A later release may add columns, and those are passed over.
 
-    Numbers agree within `tolerance` times their row's standard error or, where the table has none,
-    times the largest value in their column. No sentence quotes a value.
+    Numbers agree within `tolerance` times their column's scale. No sentence quotes a value.
     """
     if len(original) != len(again):
         return [f"{name} had {len(original):,} rows and now has {len(again):,}."]
@@ -39,7 +38,16 @@ def _as_text(column: pd.Series) -> np.ndarray:
 
 def _gaps(original: pd.DataFrame, again: pd.DataFrame, column: str) -> np.ndarray:
     old, new = (table[column].to_numpy(float, na_value=np.nan) for table in (original, again))
-    scale = np.abs(old[np.isfinite(old)]).max(initial=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        gaps = np.nan_to_num(np.abs(new - old) / scale, nan=np.inf, posinf=np.inf)
+        gaps = np.nan_to_num(np.abs(new - old) / _scale(original, column), nan=np.inf, posinf=np.inf)
     return np.where((old == new) | (np.isnan(old) & np.isnan(new)), 0.0, gaps)
+
+
+def _scale(table: pd.DataFrame, column: str) -> float:
+    """The column's largest value or, since an estimate may be nearly zero, the widest interval."""
+    if column == "p_value":
+        return 1.0
+    sizes = table[column].to_numpy(float, na_value=np.nan)
+    if {"lower", "upper"} <= set(table.columns):
+        sizes = np.append(sizes, table["upper"] - table["lower"])
+    return float(np.abs(sizes[np.isfinite(sizes)]).max(initial=0))

@@ -6,14 +6,16 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite.binding import get_host_cpu_name
 
 from halengine.cohort.cohort import Cohort
 from halengine.keys import NUMERICAL_PACKAGES, engine_fingerprint
-from halengine.plan import Plan
 from halengine.version import __version__
+
+if TYPE_CHECKING:
+    from halengine.plan import Plan  # reading a manifest should not load the estimators
 
 MANIFEST_FORMAT = 1
 
@@ -28,7 +30,7 @@ class StepRecord:
     cached: bool
 
 
-def make_manifest(plan: Plan, cohort: Cohort, steps: Sequence[StepRecord]) -> Manifest:
+def make_manifest(plan: "Plan", cohort: Cohort, steps: Sequence[StepRecord]) -> Manifest:
     populations = {job.key: dict(job.step).get("population") for job in plan.jobs}
     return {
         "format": MANIFEST_FORMAT,

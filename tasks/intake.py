@@ -13,10 +13,13 @@ from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
 from halengine.keys import content_key, table_digest
 from halengine.plan import Plan, make_plan
+from halengine.simulation.plan import blinded, plan_simulation
 from halengine.store.base import DamagedError
 from halengine.store.parquet import ParquetStore
 from tasks.ingest import fuse, load_study, open_source
 
+NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources"}
+"""What a source's settings change is in its snapshot's key already."""
 CHECK_RETRY_SECONDS = (1, 3)
 """Short, because someone may be waiting. A scheduled run retries for longer."""
 
@@ -40,11 +43,7 @@ class Intake:
         self.store, self._blind = store, blind
         self.study = load_study(path)
         self.path = path.absolute()
-        self._reading = self.study
-        if blind:
-            from halengine.simulation.plan import blinded
-
-            self._reading = blinded(self.study)
+        self._reading = blinded(self.study) if blind else self.study
         self._inputs: dict[str, Input] = {}
         self._snapshots: dict[str, Tables] = {}
 
@@ -85,7 +84,7 @@ class Intake:
 
     @property
     def cohort_key(self) -> str:
-        settings = self._reading.model_dump(mode="json", exclude={"name", "protocol", "plan_hash", "sources"})
+        settings = self._reading.model_dump(mode="json", exclude=NO_BEARING_ON_COHORT)
         return content_key("fuse", settings, [(name, self.input(name).key) for name in self.study.sources])
 
     @cached_property
@@ -97,8 +96,6 @@ class Intake:
     @cached_property
     def plan(self) -> Plan:
         if self._blind:
-            from halengine.simulation.plan import plan_simulation
-
             return plan_simulation(self.study, self.cohort)
         return make_plan(self.study, self.cohort)
 

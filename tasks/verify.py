@@ -3,10 +3,12 @@
 Only the record and the snapshots are relied on, never a step's key, so a later release can verify it too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from halengine.arrays import Tables
 from halengine.comparison import table_differences
@@ -22,6 +24,7 @@ from halengine.store.parquet import ParquetStore, open_store
 from tasks.ingest import fuse, load_study, open_source
 from tasks.outputs import MANIFEST_FILE, file_hash, read_manifest
 from tasks.past_runs import find_run
+from tasks.progress import progress
 
 TOLERANCE = 1e-6
 """With other software or another processor. With the same, numbers must be identical."""
@@ -98,31 +101,33 @@ def _recompute(store: ParquetStore, record: Manifest, jobs: int) -> tuple[Plan, 
     study = StudyFile.parse(record["study"] | {"plan_hash": None})
     cohort = fuse(study, {source["source"]: store.read(source["key"]) for source in record["inputs"]})
     plan = with_planned_sizes(make_plan(study, cohort), cohort, record["refresh"]["planned_sizes"])
-    fresh = MemoryStore()
-    run_jobs(plan.jobs, cohort, fresh, jobs)
+    labels = {job.key: job.label for job in plan.jobs}
+    with progress("Recomputing", len(labels)) as advance:
+
+        class Watched(MemoryStore):
+            def write(self, key: str, stage: str, tables: Tables) -> None:
+                super().write(key, stage, tables)
+                advance(labels[key])
+
+        run_jobs(plan.jobs, cohort, fresh := Watched(), jobs)
     return plan, fresh.read(plan.jobs[-1].key)
 
 
 def _compare(original: Tables, again: Tables, *, exact: bool) -> tuple[list[Difference], str]:
-    """Elsewhere, a fit may reach the same predictions by other terms, so only the results proper decide."""
+    """Elsewhere, some diagnostics are rounding error and nothing else, so only the results proper decide."""
 
-    def compared(tolerance: float) -> list[Difference]:
+    def compared(names: Iterable[str], tolerance: float) -> list[Difference]:
         return [
-            Difference("numbers", text, exact or name in DECISIVE_TABLES)
-            for name, table in original.items()
-            for text in (
-                table_differences(name, table, again[name], tolerance)
-                if name in again
-                else [f"{name} is no longer made."]
-            )
+            Difference("numbers", text, True)
+            for name in names
+            for text in table_differences(name, original[name], again.get(name, pd.DataFrame()), tolerance)
         ]
 
-    differences = compared(0)
+    differences = compared(original, 0)
     if not differences:
         return [], f"Every number in its {len(original)} tables was recomputed, and is identical."
-    differences = differences if exact else compared(TOLERANCE)
-    agree = not any(difference.fails for difference in differences)
-    return differences, f"Its estimates and curves agree to within {TOLERANCE:g}." if agree else ""
+    differences = differences if exact else compared(DECISIVE_TABLES, TOLERANCE)
+    return differences, "" if differences else f"Its estimates and curves agree to within {TOLERANCE:g}."
 
 
 def _software_changes(record: Manifest) -> Iterator[Difference]:

@@ -34,7 +34,8 @@ def compare_rows(before: Cohort, after: Cohort) -> RowChanges:
     """Rows are matched by id or, without one, by their values. Their order does not matter."""
     shared = [name for name in after.frame.columns if name in before.frame.columns]
     measured = [name for name in shared if name in MEASURED or name.startswith(MEASURED_PREFIXES)]
-    old_values, new_values = (_hashes(cohort, measured) for cohort in (before, after))
+    old_values = _hashes(before, measured)
+    new_values = old_values if after is before else _hashes(after, measured)
     has_id = "id" in shared
     old, new = (
         _numbered(_hashes(cohort, ["id"]) if has_id else values)

@@ -1,4 +1,4 @@
-"""Estimates look by look, with their confidence sequences. A run's manifest holds its own part."""
+"""A study's history as tables, from the manifests of its runs."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,50 +7,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Tables
-from halengine.estimators.base import FEWEST_FOR_SEQUENCE
-from halengine.inference import sequence_critical
 from halengine.manifest import Manifest
-from halengine.refresh.look import Look
-
-ESTIMATE_COLUMNS = (
-    "analysis role estimand contrast subgroup n independent_units "
-    "estimate std_error lower upper interval supported caveat"
-)
-
-
-def describe_look(look: Look, results: Tables, finished: str) -> dict[str, Any]:
-    """The manifest's `refresh` section."""
-    estimates = with_sequence(results["estimates"], look.planned_sizes)
-    earlier = look.previous["refresh"] if look.previous else {}
-    previous_run = look.previous["run_id"] if look.previous else None
-    overlap = _overlap(results)
-    drift = _records(look.drift) + (_overlap_drift(earlier["overlap"], overlap) if len(look.drift) else [])
-    return {
-        "sequence": look.sequence,
-        "look": look.number,
-        "reason": look.reason,
-        "unchanged": look.unchanged,
-        "advice": _advice(look, estimates),
-        "previous_run": previous_run,
-        "previous_look": earlier["previous_look"] if look.unchanged else previous_run,
-        "first_seen": earlier["first_seen"]
-        if look.unchanged
-        else {"finished": finished, "reason": look.reason},
-        "planned_sizes": look.planned_sizes,
-        "estimates": _records(estimates),
-        "overlap": overlap,
-        "changes": _records(look.changes),
-        "drift": drift,
-    }
-
-
-def with_sequence(estimates: pd.DataFrame, planned_sizes: dict[str, int]) -> pd.DataFrame:
-    """Add each estimate's confidence sequence, where its estimator has one and the data are enough."""
-    table = estimates.reindex(columns=[*ESTIMATE_COLUMNS.split(), "level"])
-    table[["subgroup", "caveat"]] = table[["subgroup", "caveat"]].astype("str").fillna("")
-    table["planned_size"] = [planned_sizes.get(name, np.nan) for name in table["analysis"]]
-    limits = np.array([_sequence_limits(row) for row in table.itertuples()]).reshape(-1, 2)
-    return table.drop(columns="level").assign(sequence_lower=limits[:, 0], sequence_upper=limits[:, 1])
 
 
 def refresh_tables(manifest: Manifest, earlier: Iterable[Manifest]) -> Tables:
@@ -65,64 +22,6 @@ def look_rows(manifest: Manifest) -> list[dict[str, Any]]:
     refresh = manifest["refresh"]
     place = {"run_id": manifest["run_id"], "sequence": refresh["sequence"], "look": refresh["look"]}
     return [place | refresh["first_seen"] | _with_nan(row) for row in refresh["estimates"]]
-
-
-def _sequence_limits(row: Any) -> tuple[float, float]:
-    if np.isnan(row.planned_size) or row.independent_units < FEWEST_FOR_SEQUENCE:
-        return np.nan, np.nan
-    if row.interval == "sequential":
-        return row.lower, row.upper
-    reach = row.std_error * sequence_critical(row.independent_units, row.planned_size, 1 - row.level)
-    if row.estimand.endswith("_ratio"):
-        with np.errstate(over="ignore"):
-            return row.estimate * np.exp(-reach), row.estimate * np.exp(reach)
-    return row.estimate - reach, row.estimate + reach
-
-
-def _advice(look: Look, estimates: pd.DataFrame) -> str:
-    if look.number == 1 and look.sequence == 1:
-        return ""
-    if look.number == 1:
-        return (
-            "This is the first look of a new sequence. Its intervals do not allow for the earlier looks, "
-            "so they hold only if the change was not prompted by earlier results."
-        )
-    opening = f"This is look {look.number} at growing data."
-    ordinary = "The ordinary interval holds only at one look chosen in advance."
-    if np.isnan(estimates["sequence_lower"].iloc[0]):
-        return (
-            f"{opening} No confidence sequence is available for the first analysis: it needs an estimator that has one, and "
-            f"{FEWEST_FOR_SEQUENCE} independent units. {ordinary}"
-        )
-    return f"{opening} Use the confidence sequence, which holds at every look at once. {ordinary}"
-
-
-def _overlap(results: Tables) -> dict[str, float]:
-    """How well the arms overlap in the first analysis that weights them."""
-    if "weights" not in results:
-        return {}
-    weights = results["weights"]
-    statistics = {}
-    for arm in weights[weights["analysis"] == weights["analysis"].iloc[0]].itertuples():
-        group = f", {arm.subgroup}" if isinstance(getattr(arm, "subgroup", None), str) else ""
-        statistics[f"Effective share of arm {arm.arm}{group}"] = arm.effective_size / max(arm.rows, 1)
-        statistics[f"Truncated share of arm {arm.arm}{group}"] = arm.truncated_share
-    return {name: float(value) for name, value in statistics.items() if np.isfinite(value)}
-
-
-def _overlap_drift(before: dict[str, float], after: dict[str, float]) -> list[dict[str, Any]]:
-    blank = {"kind": "overlap", "level": "", "difference": None, "new_rows": None}
-    return [
-        blank | {"name": name, "before": before[name], "after": after[name]}
-        for name in after
-        if name in before
-    ]
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """JSON has no NaN or infinity."""
-    finite = table.replace([np.inf, -np.inf], np.nan)
-    return finite.astype(object).where(finite.notna(), None).to_dict("records")
 
 
 def _with_nan(row: dict[str, Any]) -> dict[str, Any]:

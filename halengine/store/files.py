@@ -97,6 +97,13 @@ class Files:
         finally:
             Path(draft).unlink(missing_ok=True)
 
+    def check_bucket(self) -> None:
+        bucket = self._root.partition("/")[0]
+        if not self.is_local and self._system.get_file_info(bucket).type == fs.FileType.NotFound:
+            raise InputError(
+                f"There is no bucket named {bucket!r}. Create it, or correct the store's address."
+            )
+
     def make_private(self) -> None:
         """Close an empty folder to other users. One that holds anything else is left as it is."""
         root = Path(self._root)

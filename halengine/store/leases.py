@@ -4,13 +4,17 @@ Each first announces itself and then looks for the other, so at least one of the
 a sweep spares what a lease names, and a new lease waits for a sweep to end.
 """
 
+import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from halengine.store.base import DamagedError
 from halengine.store.files import Files, Listed
+
+logger = logging.getLogger(__name__)
 
 LEASE_SECONDS = 7 * 24 * 3600
 """An older lease belongs to a run that was killed."""
@@ -22,7 +26,11 @@ RENEWAL_SECONDS = 5
 @contextmanager
 def lease(files: Files, keys: Iterable[str]) -> Iterator[None]:
     with _notice(files, "leases", sorted(keys)):
-        while _current(files, "sweeps", SWEEP_SECONDS):
+        for attempt in count():
+            if not _current(files, "sweeps", SWEEP_SECONDS):
+                break
+            if attempt == 10:
+                logger.warning("Waiting for `halengine gc` to finish with this store.")
             time.sleep(0.2)
         yield
 

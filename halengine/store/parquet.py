@@ -30,6 +30,7 @@ def open_store(address: str | os.PathLike[str], *, must_exist: bool = False) -> 
     try:
         found = json.loads(files.read(FORMAT_FILE).to_pybytes())["format"]
     except FileNotFoundError:
+        files.check_bucket()
         if must_exist:
             raise InputError(f"There is no store at {files.address}. Name one with --store.") from None
         return ParquetStore(files, exists=False)

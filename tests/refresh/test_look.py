@@ -8,7 +8,8 @@ from halengine.cohort.build import build_cohort
 from halengine.inference import sequence_critical
 from halengine.manifest import StepRecord, make_manifest
 from halengine.plan import make_plan
-from halengine.refresh.history import describe_look, refresh_tables
+from halengine.refresh.describe import describe_look
+from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import next_look
 from halengine.run import run_jobs
 from halengine.spec.study import Study

@@ -69,7 +69,7 @@ class Project:
 
     @property
     def estimates(self):
-        return pd.read_csv(self.out / "estimates.csv", float_precision="round_trip")
+        return pd.read_csv(self.out / "estimates.csv")
 
     @property
     def outputs(self):

@@ -150,3 +150,8 @@ def test_an_unusable_address_is_refused_and_not_repeated(address):
     with pytest.raises(InputError) as refusal:
         open_store(address)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_missing_bucket_is_named(s3_address):
+    with pytest.raises(InputError, match="no bucket named 'absent'"):
+        open_store("s3://absent/store")

@@ -230,9 +230,8 @@ def _across_bounds(record: Record, row: Row, left_out: str) -> Figure:
         log_y=words.is_ratio(analysis),
     )
     note = "The larger the bias allowed for, the less is borrowed, until only the trial's answer is left."
-    return Figure(
-        "tipping", f"The result under other bounds on the bias ({name}).", chart, prose(note, left_out)
-    )
+    caption = f"The result under other bounds on the bias: {words.contrast(record, row)} ({name})."
+    return Figure("tipping", caption, chart, prose(note, left_out))
 
 
 def _bias_model(record: Record, name: str, terms: list[Row], left_out: str) -> Table:

@@ -12,16 +12,16 @@ from halengine.errors import InputError
 from halengine.hal import LOSSES, Solution
 from halengine.learners.adaptive import fit_adaptive
 from halengine.learners.catalogue import Catalogue
+from halengine.learners.importance import importance_table
 from halengine.learners.losses import from_likelihood
 from halengine.learners.model import HalModel
 from halengine.learners.problem import Feature, Problem
-from halengine.learners.reading import importance_table, terms_table
+from halengine.learners.rules import terms_table
 from halengine.learners.scaling import Scaling, learn_scaling
 from halengine.learners.textbook import fit_textbook
 from halengine.learners.training import Lasso, Rows, run_lasso
 from halengine.spec.learners import Hal
 
-_TERMS_SHOWN = 100
 _READING_ROWS = 2000
 
 
@@ -110,7 +110,7 @@ class HalFit:
     def tables(self, exact: bool = False) -> Tables:
         """`fits`, `terms`, `cv_curve` and `importance`.
 
-        Unless `exact`, only the largest terms are listed, and knots are rounded: each is someone's value.
+        Unless `exact`, `terms` leaves out whatever could point to one person.
         """
         rows, curve, full = self._rows, self._lasso.curve, self.model.full()
         summary = {
@@ -128,7 +128,7 @@ class HalFit:
         risks = from_likelihood(curve.risks, rows.y, rows.weights, rows.loss)
         return {
             "fits": pd.DataFrame([summary]),
-            "terms": terms_table(full, sample, *((None, 7) if exact else (_TERMS_SHOWN, 3))),
+            "terms": terms_table(full, sample, exact),
             "cv_curve": pd.DataFrame({"alpha": curve.alphas, "cv_risk": risks}),
             "importance": importance_table(full, sample, self.features),
         }

@@ -1,5 +1,6 @@
 """HAL as the pipeline uses it, on arrays and given folds."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -174,3 +175,22 @@ def test_rows_of_no_weight_have_no_say():
 def test_one_fold_is_refused():
     with pytest.raises(InputError, match="Too few rows to cross-validate"):
         fit_hal(Hal(), problem(*sample(20), folds=np.zeros(20, int)))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [Hal(), Hal(order=0, knot_rule="kmeans"), Hal(order=0, knot_rule="all"), Hal(order=1, knot_rule="all")],
+    ids=lambda settings: settings.label,
+)
+def test_shared_terms_point_to_nobody(settings):
+    X, y = sample(200)
+    X, y[0] = X[["age", "site"]].assign(site=X["site"].mask(X.index == 1, "solo")), 30
+    X.loc[0, "age"], y[1] = 117, -30
+    fit = fit_hal(settings, problem(X, y))
+    rough = fit.at(fit.alpha / 30)
+    shared, exact = (" ".join(rough.tables(exact)["terms"]["term"]) for exact in (False, True))
+    assert "solo" in exact
+    assert "solo" not in shared
+    knots = [float(number) for number in re.findall(r"\d+\.?\d*", shared.replace(", 0)", ""))]
+    ages = np.sort(X["age"])
+    assert ages[4] - 0.5 <= min(knots) < max(knots) <= ages[-5] + 0.5

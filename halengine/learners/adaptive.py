@@ -60,10 +60,18 @@ class _Pass:
     def strengths(self) -> ByBlock:
         """The priced norm of each block that any lane uses."""
         solution = self.lasso.solution
-        norms = np.zeros((len(self.prices), self.rows.lanes))
-        np.add.at(norms, self.lasso.basis.block_of(solution.indices), np.abs(solution.coefficients.T))
-        norms *= self.prices[:, None]
-        return {key: norm for key, norm in zip(self.markups, norms, strict=True) if norm.any()}
+        blocks = self.lasso.basis.block_of(solution.indices)
+        sizes = np.abs(solution.coefficients.T) * self.prices[blocks, None]
+        keys = list(self.markups)
+        norms = {keys[b]: sizes[blocks == b] for b in np.unique(blocks[sizes.any(axis=1)])}
+        strengths = {key: terms.sum(axis=0) for key, terms in norms.items()}
+        # Many small steps are imitating a curve: all but about two steps' worth goes to the hinges.
+        for key, terms in norms.items():
+            if key.order == 0 and len(key.axes) == 1 and (hinges := key._replace(order=1)) in self.markups:
+                total = strengths[key]
+                strengths[key] = np.minimum(total, 2 * (terms**2).sum(axis=0) / np.where(total > 0, total, 1))
+                strengths[hinges] = strengths.get(hinges, 0) + total - strengths[key]
+        return strengths
 
     def activity(self, lane: int) -> Floats:
         """How much each axis does in a lane. An unpenalised one does as much as any."""

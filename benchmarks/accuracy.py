@@ -17,7 +17,9 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
 import halengine
+from validation.harness import publish
 
+FOLDS = 5
 NHEFS = "sex race age education smokeintensity smokeyrs exercise active wt71 ht marital alcoholfreq"
 PENSION = "age inc educ fsize marr twoearn db pira hown"
 ACTG = "age wtkg hemo homo drugs karnof oprior z30 preanti race gender str2 symptom cd40 cd80 treat"
@@ -64,14 +66,14 @@ def learners(table: Table) -> dict[str, Any]:
     kind = "Classifier" if table.classes else "Regressor"
     return {
         "HAL": getattr(halengine, f"HAL{kind}")(),
-        "Boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
-        "Forest": getattr(ensemble, f"RandomForest{kind}")(random_state=0),
+        "boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
+        "forest": getattr(ensemble, f"RandomForest{kind}")(random_state=0),
     }
 
 
 def held_out_loss(learner: Any, table: Table) -> float:
-    """Mean squared error or log loss over five outer folds. All tuning happens inside them."""
-    folds = (StratifiedKFold if table.classes else KFold)(5, shuffle=True, random_state=0)
+    """Mean squared error or log loss over outer folds. All tuning happens inside them."""
+    folds = (StratifiedKFold if table.classes else KFold)(FOLDS, shuffle=True, random_state=0)
     method = "predict_proba" if table.classes else "predict"
     predicted = cross_val_predict(clone(learner), table.X, table.y, cv=folds, method=method)
     if not table.classes:
@@ -81,23 +83,27 @@ def held_out_loss(learner: Any, table: Table) -> float:
     return log_loss(table.y, predicted / predicted.sum(axis=1, keepdims=True))
 
 
+def compare(table: Table) -> dict[str, object]:
+    losses, seconds = {}, []
+    for name, learner in learners(table).items():
+        start = time.process_time()
+        losses[name] = held_out_loss(learner, table)
+        seconds.append((time.process_time() - start) / FOLDS)
+    return {
+        "table": table.name,
+        "size": "{:,} x {}".format(*table.X.shape),
+        "loss": "log" if table.classes else "squared",
+        **{name: f"{loss:.4g}" for name, loss in losses.items()},
+        "ratio": losses["HAL"] / min(losses["boosting"], losses["forest"]),
+        "CPU seconds a fit": ", ".join(f"{second:.2f}" for second in seconds),
+    }
+
+
 def main() -> None:
-    print(
-        "| Table | Rows | Columns | HAL | Boosting | Forest | HAL / the better | CPU s: HAL, boosting, forest |"
-    )
-    print("|---|---|---|---|---|---|---|---|")
-    ratios = []
-    for table in tables():
-        losses, seconds = [], []
-        for learner in learners(table).values():
-            start = time.process_time()
-            losses.append(held_out_loss(learner, table))
-            seconds.append((time.process_time() - start) / 5)
-        ratios.append(losses[0] / min(losses[1:]))
-        cells = [table.name, f"{len(table.X):,}", table.X.shape[1], *(f"{loss:.4g}" for loss in losses)]
-        cells += [f"{ratios[-1]:.3f}", ", ".join(f"{second:.2f}" for second in seconds)]
-        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-    print(f"\nMean ratio {np.mean(ratios):.3f}; worst {max(ratios):.3f}.")
+    halengine.HALRegressor().fit(*datasets.load_diabetes(return_X_y=True))  # loads the compiled kernels
+    results = pd.DataFrame(map(compare, tables()))
+    mean = pd.DataFrame({"table": ["Mean"], "ratio": results["ratio"].mean()})
+    publish("benchmarks/accuracy.md", "real tables", pd.concat([results, mean]).fillna(""))
 
 
 if __name__ == "__main__":

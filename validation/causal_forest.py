@@ -45,8 +45,10 @@ def forest_curves(name: str, seed: int) -> pd.DataFrame:
 
 
 def compare(name: str, seed: int) -> pd.DataFrame:
-    forests = forest_curves(name, seed)
-    return pd.concat([run(name, seed).assign(method="halengine")[forests.columns], forests])
+    ours, forests = run(name, seed), forest_curves(name, seed)
+    centred = ours.assign(method="halengine, `estimate`")
+    smoothed = ours.assign(method="halengine, `smoothed`", estimate=ours["smoothed"])
+    return pd.concat([centred, smoothed, forests])[forests.columns]
 
 
 def main() -> None:

@@ -133,6 +133,8 @@ DOSES = {
     ),
 }
 DESIGNS: dict[str, EffectDesign | DoseDesign] = {**EFFECTS, **DOSES}
+MAIN = ("sine", "wavy")
+"""The other designs get a third as many runs."""
 
 
 def run(name: str, seed: int, **settings: Any) -> pd.DataFrame:
@@ -164,6 +166,7 @@ def summarise_curves(curves: pd.DataFrame) -> dict[str, Any]:
         held = truth.between(curves["band_lower"], curves["band_upper"]).groupby(curves["seed"]).all()
         summary |= _with_error("band_coverage", held)
         summary |= {"band_width": (curves["band_upper"] - curves["band_lower"]).mean()}
+        summary |= {"smoothed_rmse": np.sqrt(((curves["smoothed"] - truth) ** 2).mean())}
         summary |= _with_error("flatness_rejected", curves.groupby("seed")["rejects"].first())
     return summary
 
@@ -178,10 +181,10 @@ def simulate(name: str, runs: int, jobs: int = 1, **settings: Any) -> dict[str, 
 
 
 def main() -> None:
-    given = options(__doc__, runs=500)
+    given = options(__doc__, runs=1500)
     for table, designs in {"effects": EFFECTS, "doses": DOSES}.items():
         if given.only is None or table in given.only:
-            rows = [simulate(name, given.runs, given.jobs) for name in designs]
+            rows = [simulate(name, given.runs // (1 if name in MAIN else 3), given.jobs) for name in designs]
             publish("validation/curves.md", table, pd.DataFrame(rows))
 
 

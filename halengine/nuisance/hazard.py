@@ -13,10 +13,13 @@ import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
+from halengine.learners.fit import fit_learner
 from halengine.learners.hazards import PERIOD, person_periods
+from halengine.learners.problem import CrossFit, Problem
 from halengine.nuisance.base import Training, predictions
-from halengine.nuisance.regressions import ArmRegression
+from halengine.nuisance.regressions import OutcomeRegression
 from halengine.spec.analysis import Learners
+from halengine.spec.learners import Hal, Sklearn
 from halengine.steps import Inputs, Step
 
 Cause = Literal["event", "censoring"]
@@ -71,7 +74,7 @@ class FollowUp:
         return means, faced
 
 
-class Hazard(ArmRegression):
+class Hazard(OutcomeRegression):
     """The chance of the event, or of censoring, in each period under each arm."""
 
     cause: Cause = "event"
@@ -81,6 +84,12 @@ class Hazard(ArmRegression):
 
     def reads(self) -> Sequence[str]:
         return [*super().reads(), f"event.{self.outcome}"]
+
+    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
+        """The censoring hazard is inverted into weights, so like a propensity it keeps its penalty."""
+        if self.cause == "censoring":
+            return fit_learner(learner, problem, self.seed)
+        return super().fit(learner, problem, cohort)
 
     def period_ends(self, cohort: Cohort) -> Floats:
         follow_up = FollowUp.of(cohort, self.outcome, self.training_rows(cohort))

@@ -8,7 +8,13 @@ from halengine.estimators.curves import predict_effects
 from validation.harness import answers
 
 LINEAR = {"outcome": "linear", "propensity": "linear", "missingness": "linear"}
-STUDY = {"treatment": "A", "outcome": "Y", "covariates": ["age", "bmi", "sex", "site"], "folds": 4}
+STUDY = {
+    "treatment": "A",
+    "outcome": "Y",
+    "covariates": ["age", "bmi", "sex", "site"],
+    "folds": 4,
+    "repeats": 1,
+}
 FIGURES = ["estimate", "lower", "upper"]
 
 

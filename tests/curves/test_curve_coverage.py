@@ -12,6 +12,7 @@ def test_intervals_and_bands_cover(design, widest):
     assert summary["coverage"] >= 0.9
     assert summary["band_coverage"] >= 0.8
     assert summary["width"] < widest
+    assert summary["smoothed_rmse"] < summary["rmse"]
 
 
 @pytest.mark.parametrize("clustered", [False, True])

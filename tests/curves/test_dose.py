@@ -6,7 +6,13 @@ import halengine
 from halengine import InputError
 from validation.curves import DOSES
 
-STUDY = {"treatment": {"column": "mg", "type": "dose"}, "outcome": "Y", "covariates": ["sick"], "folds": 4}
+STUDY = {
+    "treatment": {"column": "mg", "type": "dose"},
+    "outcome": "Y",
+    "covariates": ["sick"],
+    "folds": 4,
+    "repeats": 1,
+}
 
 
 def dosed(n=1500, seed=0):

@@ -11,7 +11,7 @@ BREAST_COVARIATES = ["age", "meno", "size_cat", "grade", "nodes", "pgr", "er"]
 
 
 def test_intervals_and_bands_cover():
-    estimates, curves = simulate("six visits", 30, folds=5)
+    estimates, curves = simulate("six visits", 30, folds=5, repeats=1)
     adjusted = estimates.query("estimator == 'cv_tmle'")
     assert (adjusted.coverage >= 0.85).all()
     assert (adjusted.bias.abs() < 3 * adjusted.bias_mcse).all()

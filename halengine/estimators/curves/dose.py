@@ -138,7 +138,8 @@ class DoseResponse(Estimator):
         model = Smoother.learn(cohort, [axis.name], X, scores, cohort.weights > 0)
         shown = np.array(self.at) if self.at else axis.grid(CURVE_POINTS)
         curve = inference.table(self._means(sample, model, shown)).drop(columns="p_value")
-        curve = curve.assign(x=shown, variable=axis.name).join(sample.support(shown))
+        smoothed = model.smoothed(shown[:, None]).clip(*outcome_limits(cohort, self.outcome))
+        curve = curve.assign(x=shown, variable=axis.name, smoothed=smoothed).join(sample.support(shown))
         test = constancy_test(scores.values, X, np.zeros(len(cohort), dtype=int), cohort.weights, inference)
         tables = {
             "curves": curve,

@@ -45,7 +45,10 @@ class Effects:
         errors = np.concatenate([self.models[group].std_errors(points, inference) for group in groups])
         table = inference.table(Estimate(("",) * len(values), values, influence, None, self.limits), errors)
         places = [
-            self.modifiers.describe(group, points).assign(supported=self._supported(group, points))
+            self.modifiers.describe(group, points).assign(
+                smoothed=self.models[group].smoothed(points).clip(*self.limits),
+                supported=self._supported(group, points),
+            )
             for group in groups
         ]
         return table.drop(columns="p_value").join(pd.concat(places, ignore_index=True))
@@ -59,10 +62,11 @@ class Effects:
             centre, lower, upper = np.clip(
                 values + np.outer([0, -1, 1], inference.critical * errors), *self.limits
             )
+            smoothed = model.smoothed(points).clip(*self.limits)
             columns = (
                 {AXIS + axis.name: column for axis, column in zip(self.modifiers.axes, points.T, strict=True)}
                 | {f"{LEVEL}{name}": level for name, level in self.modifiers.levels.iloc[group].items()}
-                | dict(zip(FIGURES, (centre, errors, lower, upper), strict=True))
+                | dict(zip(FIGURES, (centre, errors, lower, upper, smoothed), strict=True))
             )
             parts.append(pd.DataFrame(columns).assign(supported=self._supported(group, points)))
         return pd.concat(parts, ignore_index=True)

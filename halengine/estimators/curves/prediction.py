@@ -13,7 +13,7 @@ from halengine.errors import InputError, refuse
 from halengine.estimators.curves.modifiers import level_names
 from halengine.learners.encoding import Encoding
 
-FIGURES = ["estimate", "std_error", "lower", "upper"]
+FIGURES = ["estimate", "std_error", "lower", "upper", "smoothed"]
 AXIS, LEVEL = "axis.", "level."
 
 

@@ -80,6 +80,8 @@ def _knots(rows: int) -> tuple[int, int]:
 @dataclass(frozen=True)
 class Smoother:
     warps: tuple[Warp, ...]
+    chosen: HalFit
+    """The fit at the cross-validated penalty."""
     fit: HalFit
     relaxed: HalFit
     influence: Floats
@@ -97,17 +99,21 @@ class Smoother:
         fits = [
             fit_hal(Hal(order=order, max_degree=2, knots=_knots(len(folds))), problem) for order in (1, 2)
         ]
-        fit = min(fits, key=lambda fit: fit.cv_risk)
-        fit = fit.at(fit.alpha / UNDERSMOOTHING) if names else fit
+        chosen = min(fits, key=lambda fit: fit.cv_risk)
+        fit = chosen.at(chosen.alpha / UNDERSMOOTHING) if names else chosen
         model = WorkingModel(fit.relaxed(), problem)
         influence = np.zeros((len(cohort), len(model.relaxed.coefficients)))
         influence[rows] = model.influence(np.eye(influence.shape[1])) / rows.mean()
         moved = replace(problem, y=model.relaxed.predict(problem.X) + scores.per_event[rows])
         unit = WorkingModel(model.relaxed, moved).influence(np.eye(influence.shape[1])) / len(folds)
-        return cls(warps, fit, model.relaxed, influence, unit.T @ unit)
+        return cls(warps, chosen, fit, model.relaxed, influence, unit.T @ unit)
 
     def values(self, points: Floats) -> Floats:
         return self.fit.predict(_warped(self.warps, points))
+
+    def smoothed(self, points: Floats) -> Floats:
+        """Nearer the truth on average than `values`, but too biased to centre an interval on."""
+        return self.chosen.predict(_warped(self.warps, points))
 
     def gradient(self, points: Floats) -> Floats:
         return self.relaxed.design(_warped(self.warps, points))

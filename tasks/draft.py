@@ -75,7 +75,7 @@ def draft(data_path: Path, folder: Path | None = None) -> str:
         path = data_path.as_posix()
     lines = [
         f"# A draft for {len(frame):,} rows and {len(columns)} columns. Check the guessed roles.",
-        f'# Replace every "{UNDECIDED}", then run `halengine check` on this file.',
+        f"# Replace each {UNDECIDED}, then run `halengine check` on this file.",
         f"name = {_toml(data_path.name.partition('.')[0] or 'study')}",
         f"id = {_toml(identifier.name)}" if identifier else f'# id = "{UNDECIDED}"',
         "",
@@ -106,10 +106,13 @@ def _treatment(column: Column | None) -> Iterator[str]:
         yield f"treatment = {_toml(column.name if column else UNDECIDED)}"
         return
     control = next((level for level in column.levels if _is("control", level)), None)
-    treated = [level for level in column.levels if level != control] if control else [UNDECIDED]
+    treated = (
+        [level for level in column.levels if level != control] if control else [f"{UNDECIDED} the treated"]
+    )
     keys = {"column": column.name, "treated": treated[0] if len(treated) == 1 else treated}
     written = ", ".join(
-        f"{key} = {_toml(value)}" for key, value in (keys | {"control": control or UNDECIDED}).items()
+        f"{key} = {_toml(value)}"
+        for key, value in (keys | {"control": control or f"{UNDECIDED} the control"}).items()
     )
     yield f"treatment = {{ {written} }}{_remark(str(column))}"
 

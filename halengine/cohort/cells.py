@@ -38,7 +38,11 @@ def fold(text: str) -> str:
 
 def as_text(value: Any) -> str:
     """A cell as a label, with whole numbers written the same way whatever their type."""
-    if isinstance(value, float | np.floating | Decimal) and float(value).is_integer() and abs(value) < 1e18:
+    if (
+        isinstance(value, float | np.floating | Decimal)
+        and float(value).is_integer()
+        and abs(float(value)) < 1e18
+    ):
         return str(int(value))
     return tidy(str(value))
 

@@ -46,7 +46,7 @@ def data_problems(layout: Layout, primary: Columns, covariates: Columns) -> Iter
         elif np.isnan(y).all():
             yield f"The outcome {outcome.name!r} is missing in every row. Check the column."
         elif outcome.type == "continuous" and np.fmin.reduce(y) == np.fmax.reduce(y):
-            yield f"The outcome {outcome.name!r} is constant, so no effect can be estimated. Check the column."
+            yield f"The outcome {outcome.name!r} is constant, so it can show no effect. Check the column."
     for name, values in covariates.items():
         if (
             ID_NAME.fullmatch(name)
@@ -97,7 +97,7 @@ def design_findings(study: Study, layout: Layout, primary: Columns) -> Iterator[
             if abs(count - chance.sum()) > SURPRISING_Z * np.sqrt(chance @ (1 - chance)):
                 yield warning(
                     "probability_mismatch",
-                    f"The arm {label!r} has {count:,} rows, where `probability` predicts {chance.sum():,.0f}. "
+                    f"The arm {label!r} has {count:,} rows; `probability` predicts {chance.sum():,.0f}. "
                     "Check it: a wrong probability biases the result.",
                 )
 

@@ -49,7 +49,7 @@ def suspect_values(name: str, values: Floats, source: str) -> Iterator[Finding]:
 
 
 def looks_like_id(name: str, values: Floats) -> bool:
-    """Whole numbers that never repeat, and are named as an id or packed so closely that measurements would."""
+    """Whole numbers that never repeat, named as an id or so close together that measurements would."""
     if len(values) < FEWEST_TO_JUDGE or not (values[:GLANCE] % 1 == 0).all():
         return False
     span = values.max() - values.min() + 1
@@ -82,9 +82,10 @@ def _corresponds(covariate: Floats | pd.Categorical, target: Floats | Ints, *, u
     # Three or more arms can be relabelled in an order that no line follows.
     if target.dtype.kind == "f" or target.max() < 2:
         return False
-    label_of_arm = np.full(target.max() + 1, np.nan)
-    label_of_arm[target] = values
-    return bool((label_of_arm[target] == values).all()) and len(np.unique(values)) == len(np.unique(target))
+    arm = target.astype(np.intp)
+    label_of_arm = np.full(arm.max() + 1, np.nan)
+    label_of_arm[arm] = values
+    return bool((label_of_arm[arm] == values).all()) and len(np.unique(values)) == len(np.unique(arm))
 
 
 def redundant(covariates: Columns) -> Iterator[tuple[str, Finding]]:

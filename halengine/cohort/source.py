@@ -1,7 +1,7 @@
 """One source's table while it is checked: its columns by name, its rows in use, and its problems."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -85,9 +85,9 @@ class Source:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _find(self, name: str, headers: list[Hashable], optional: bool) -> pd.Series | None:
+    def _find(self, name: str, headers: list[object], optional: bool) -> pd.Series | None:
         """The column of this name or, failing that, the one that differs in letter case or stray spaces."""
-        found = [header for header in headers if header == name]
+        found: list[object] = [header for header in headers if header == name]
         found = found or [header for header in headers if fold(str(header)) == fold(name)]
         if len(found) == 1:
             return self.frame[found[0]]

@@ -1,5 +1,7 @@
 """Counts of who was left out and what is missing."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -42,6 +44,6 @@ def missingness(sources: list[Source], spans: list[slice], variables: Columns) -
     return _table(rows, "source", "variable", "missing", "rows")
 
 
-def _table(rows: list[tuple[object, ...]], *names: str) -> pd.DataFrame:
+def _table(rows: Sequence[tuple[object, ...]], *names: str) -> pd.DataFrame:
     columns = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
     return pd.DataFrame(columns, copy=False)

@@ -1,4 +1,4 @@
-"""A JSON Schema of the study file, for editors. It is made from the settings, and so cannot drift from them."""
+"""A JSON Schema of the study file, for editors. It is made from the settings, so cannot drift."""
 
 from inspect import ismethod
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
 from halengine.estimators.registry import ESTIMATORS
-from halengine.spec.base import listed
+from halengine.spec.base import Settings, listed
 from halengine.spec.sources import StudyFile
 
 
@@ -35,8 +35,9 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def schema() -> dict[str, Any]:
+    models: list[type[Settings]] = [StudyFile, *ESTIMATORS]
     references, whole = models_json_schema(
-        [(model, "validation") for model in (StudyFile, *ESTIMATORS)], schema_generator=_AsWritten
+        [(model, "validation") for model in models], schema_generator=_AsWritten
     )
     definitions = whole["$defs"]
     study, *estimators = (definitions.pop(ref["$ref"].rpartition("/")[2]) for ref in references.values())

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from halengine.spec.base import Settings, listed
 from halengine.spec.study import Label, Study
@@ -13,6 +13,16 @@ Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidat
 Codes = Annotated[tuple[Label, ...], BeforeValidator(listed)]
 
 EVERY_COLUMN = "*"
+DATE_FORMAT = r"(?=.*%[Yy])([^%]|%[dmYybBHIMSfpzj])+"
+
+
+def _like(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"give {expected}")
+        return text
+
+    return AfterValidator(check)
 
 
 def _by_column(given: Any) -> Any:
@@ -34,12 +44,12 @@ class Files(Settings):
     """An Excel sheet's name, or its number from 1. If omitted, the one sheet that has the study's columns."""
     header_row: Annotated[int, Field(ge=1)] | None = None
     """The row of column names, from 1. If omitted, the row that has the study's columns."""
-    delimiter: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
+    delimiter: Annotated[str, _like(r"[\t -!#-~]", 'one character, such as ";" or "\\t"')] | None = None
     decimal: Literal[".", ","] | None = None
     """The decimal mark; the other of the two then separates thousands."""
     encoding: str | None = None
     """Needed only for text that is not UTF-8, UTF-16 or Windows-1252."""
-    date_format: str | None = None
+    date_format: Annotated[str, _like(DATE_FORMAT, 'a pattern with a year, such as "%d/%m/%Y"')] | None = None
     """How dates are written, such as "%d/%m/%Y", if not as YYYY-MM-DD."""
     missing: Annotated[dict[str, Codes], BeforeValidator(_by_column)] = Field(default_factory=dict)
     """Further ways to write a missing value: a list for every column, or a list for each column."""
@@ -53,20 +63,13 @@ class Files(Settings):
             raise ValueError('give the name of a text encoding, such as "cp1250" or "shift_jis"') from None
         return encoding
 
-    @field_validator("date_format")
-    @classmethod
-    def _valid_date_format(cls, form: str | None) -> str | None:
-        if form and not (re.fullmatch(r"([^%]|%[dmYybBHIMSfpzj])+", form) and re.search("%[Yy]", form)):
-            raise ValueError('give a pattern with a year, such as "%d/%m/%Y"')
-        return form
-
 
 class Source(Files):
     """One population's table: files, an SQL join of files, or a database."""
 
     tables: dict[str, Annotated[Files, BeforeValidator(_long_form)]] = Field(default_factory=dict)
     """Files for `query` to join, by the names it calls them."""
-    url_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    url_env: Annotated[str, _like(r"[A-Za-z_]\w*", "the name of an environment variable")] | None = None
     """The environment variable that holds a PostgreSQL address."""
     table: str | None = None
     """A table or view of a database."""

@@ -9,6 +9,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from halengine.cohort.cells import SECONDS_IN_DAY
 from halengine.errors import InputError, did_you_mean
 from halengine.spec.sources import Source
 from tasks import sql
@@ -23,8 +24,9 @@ POSTGRES_TYPES = {
     "int4": pa.int64(),
     "int8": pa.int64(),
     "float8": pa.float64(),
+    "interval": pa.float64(),
 }
-"""The types that are fetched as they are. The others come as text, which loses nothing."""
+"""The types that are fetched as numbers. The others come as text, which loses nothing."""
 REFUSED_LOGIN = re.compile(r"authentication|password|does not exist|pg_hba|permission denied|not permitted")
 
 
@@ -112,10 +114,7 @@ def read_postgres(origin: str, source: Source, wanted: Wanted) -> Raw:
             described = cursor.execute(_unterminated(query)).description
         picked = wanted.pick(origin, [column.name for column in described])
         types = [POSTGRES_TYPES.get(described[place].type_display, pa.string()) for place in picked.values()]
-        selected = [
-            f"c{place}" + "::text" * (kind == pa.string())
-            for place, kind in zip(picked.values(), types, strict=True)
-        ]
+        selected = [_fetched_as(f"c{place}", described[place].type_display) for place in picked.values()]
         with connection.cursor("rows") as cursor:
             columns = _fetch(cursor.execute(_narrow(query, len(described), selected)), origin, types)
     except psycopg.Error as error:
@@ -123,6 +122,12 @@ def read_postgres(origin: str, source: Source, wanted: Wanted) -> Raw:
     finally:
         connection.close()
     return Raw(origin, dict(zip(picked, columns, strict=True)), np.arange(1, len(columns[0]) + 1))
+
+
+def _fetched_as(column: str, kind: str) -> str:
+    if kind == "interval":
+        return f"(extract(epoch FROM {column}) / {SECONDS_IN_DAY})::float8"
+    return column if kind in POSTGRES_TYPES else f"{column}::text"
 
 
 def _connect(psycopg: Any, variable: str) -> Any:

@@ -38,7 +38,7 @@ def read_excel(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
 def sheet_names(path: Path, origin: str) -> list[str]:
     """The sheets that hold anything."""
     with _open(path, origin) as workbook:
-        return [name for name in _worksheets(workbook) if workbook.get_sheet_by_name(name).height]
+        return [name for name in _worksheets(workbook) if _load(workbook, name).height]
 
 
 def _open(path: Path, origin: str) -> CalamineWorkbook:
@@ -65,6 +65,10 @@ def _check_extent(origin: str, start_of_sheet: bytes) -> None:
             )
 
 
+def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _worksheets(workbook: CalamineWorkbook) -> list[str]:
     return [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
@@ -76,10 +80,10 @@ def _choose_sheet(workbook: CalamineWorkbook, origin: str, options: Files, wante
             if options.sheet == number or (
                 isinstance(options.sheet, str) and fold(options.sheet) == fold(name)
             ):
-                return workbook.get_sheet_by_name(name)
+                return _load(workbook, name)
         hint = did_you_mean(str(options.sheet), names) or f" Its sheets: {', '.join(names)}."
         raise InputError(f"{origin} has no sheet {options.sheet!r}.{hint}")
-    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+    sheets = [sheet for name in names if (sheet := _load(workbook, name)).height]
     if not sheets:
         raise InputError(f"{origin} is empty.")
     found = [wanted.rank_header(_head(sheet, options), options.header_row)[0][0] for sheet in sheets]

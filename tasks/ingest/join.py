@@ -22,7 +22,7 @@ def run_query(request: Request, files: Mapping[str, Sequence[Found]], findings: 
     names = {fold(name): name for name in [*sql.columns_named(tree), *request.wanted().names]}
     everything = any(node.get("class") == "STAR" or node.get("ref_type") == "NATURAL" for node in nodes)
     wanted = Wanted(optional=list(names.values()), everything=everything)
-    tables, value_labels = {}, {}
+    tables, value_labels = {}, dict[str, list[Mapping[float, str]]]()
     for alias, options in request.source.files().items():
         typists = [Typist(found.read(options, wanted), options) for found in files[alias]]
         tables[alias] = _table(request, typists, wanted, sql.constants(tree))

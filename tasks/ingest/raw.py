@@ -64,7 +64,7 @@ class Wanted:
         if len(self.required) > 2 and not self.found_in(headers):
             raise InputError(
                 f"{origin} has none of the study's columns ({', '.join(self.required)}). Check that it is "
-                "the right table and has a row of column names, or set `header_row`, `delimiter` or `columns`."
+                "the right table and has a header, or set `header_row`, `delimiter` or `columns`."
             )
         refuse(problems)
         if self.everything:

@@ -32,7 +32,7 @@ from tasks.ingest.raw import Raw
 from tasks.ingest.request import Request
 from tasks.ingest.values import Coding, Typist, stack
 
-READER_PACKAGES = ("charset-normalizer", "duckdb", "pyarrow", "pyreadstat", "python-calamine")
+READER_PACKAGES = ("beautifulsoup4", "duckdb", "pyarrow", "pyreadstat", "python-calamine")
 VOLATILE = re.compile(
     r"\b(current_\w+|local(time|timestamp)|(now|today|random|age|\w*uuid\w*)\s*\(|sample\s)", re.I
 )

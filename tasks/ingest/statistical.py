@@ -1,6 +1,8 @@
 """SAS, Stata and SPSS files, with their value labels."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,7 @@ from halengine.spec.sources import Files
 from tasks.ingest.limits import check_size
 from tasks.ingest.raw import Raw, Wanted
 
-READERS = {
+READERS: dict[str, Callable[..., Any]] = {
     "sas7bdat": pyreadstat.read_sas7bdat,
     "xpt": pyreadstat.read_xport,
     "stata": pyreadstat.read_dta,

@@ -1,5 +1,6 @@
 """Delimited text: CSV and TSV, plain or gzipped."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -7,12 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from halengine.arrays import Bools, Ints
 from halengine.cohort.source import name_rows
@@ -22,7 +24,8 @@ from tasks.ingest.limits import check_size, check_unpacked
 from tasks.ingest.raw import HEADER_SEARCH_ROWS, Raw, Wanted
 
 DELIMITERS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MARKED = ("utf-8", "utf-16le", "utf-16be")
+"""The encodings that a byte-order mark can announce."""
 BINARY_SIGNATURES = (b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"%PDF")
 HEAD_BYTES = 2**21
 BLOCK_BYTES = 2**22
@@ -40,7 +43,10 @@ class Shape:
 
 
 def read_text(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
-    data = as_utf8(_unpack(path, origin), origin, options.encoding)
+    data = _unpack(path, origin)
+    if data.startswith(BINARY_SIGNATURES):
+        raise InputError(f"{origin} is not delimited text. Correct its name, or set its `format`.")
+    data = as_utf8(data, origin, options.encoding)
     lines = _count_lines(data)
     shape = _find_shape(data, origin, options, wanted)
     check_size(origin, rows=lines - shape.header_row)
@@ -61,14 +67,13 @@ def read_text(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
 
 
 def as_utf8(data: bytes, origin: str, encoding: str | None = None) -> bytes:
-    if encoding:
-        return data.decode(encoding).encode()
-    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
-    if match is None:
-        raise InputError(
-            f"{origin} is not UTF-8, UTF-16 or Windows-1252 text. Set its `format` or `encoding`."
-        )
-    return data if match.encoding == "utf_8" else str(match).encode()
+    # Encodings are tried in a fixed order. Detectors that weigh the odds took valid UTF-8 for Windows-1252.
+    expected = [codecs.lookup(encoding).name] if encoding else ["utf-8", "cp1252"]
+    decoded = UnicodeDammit(data or b" ", user_encodings=expected)
+    if decoded.contains_replacement_characters or decoded.original_encoding not in [*expected, *MARKED]:
+        names = encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise InputError(f"{origin} is not {names} text. Set its `format` or `encoding`.")
+    return data if decoded.original_encoding == "utf-8" else str(decoded.unicode_markup).encode()
 
 
 def _unpack(path: Path, origin: str) -> bytes:
@@ -92,7 +97,7 @@ def _count_lines(data: bytes) -> int:
     return 1 + sum(int(np.count_nonzero(block == ending)) for block in blocks)
 
 
-def _records(data: bytes, delimiter: str, *, strict: bool) -> "csv.Reader":
+def _records(data: bytes, delimiter: str, *, strict: bool) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), HEAD_BYTES))
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace", newline="")
     return csv.reader(text, delimiter=delimiter, strict=strict)
@@ -100,7 +105,7 @@ def _records(data: bytes, delimiter: str, *, strict: bool) -> "csv.Reader":
 
 def _find_shape(data: bytes, origin: str, options: Files, wanted: Wanted) -> Shape:
     head = data[:HEAD_BYTES]
-    if head.count(0) > len(head) / 10 or head.startswith(BINARY_SIGNATURES):
+    if head.count(0) > len(head) / 10:
         raise InputError(
             f"{origin} is not delimited text. Set its `format`, or its `encoding` if it is text."
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, as_number, as_text, fold, tidy
+from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, SECONDS_IN_DAY, as_number, as_text, fold, tidy
 from halengine.cohort.source import name_rows
 from halengine.errors import InputError
 from halengine.spec.sources import Files
@@ -150,7 +150,7 @@ def _simplify(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _spell(cell: object) -> str | None:
     if isinstance(cell, pa.MonthDayNano) and not cell.months:
-        return repr(cell.days + cell.nanoseconds / 86_400e9)
+        return repr(cell.days + cell.nanoseconds / (1e9 * SECONDS_IN_DAY))
     return (
         None
         if cell is None
@@ -168,7 +168,7 @@ def _apply_labels(column: pa.ChunkedArray, labels: Mapping[float, str], coding: 
     )
     present = column.drop_null().unique().to_pylist()
     if named := {fold(as_text(value)) for value in coding.recode or coding.named_values}:
-        use_labels = named & {fold(label) for label in labels.values()} - {as_text(code) for code in present}
+        use_labels = bool((named - set(map(as_text, present))) & set(map(fold, labels.values())))
     else:
         use_labels = coding.prefers_labels and all(code in labels for code in present)
     if not use_labels:

@@ -75,17 +75,15 @@ def _shifted(row: dict[str, Any], design: FusionDesign, scenario: str) -> dict[s
 
 EXPERIMENTS = (
     Experiment("standard", ("none", "constant", "by covariates", "1 SE", "2 SE", "large")),
-    Experiment("small trial", ("none", "by covariates", "1 SE")),
-    Experiment("controls only", ("none", "1 SE", "constant")),
-    Experiment("binary", ("none", "1 SE", "large")),
+    Experiment("small trial", ("none", "constant", "1 SE", "2 SE")),
+    Experiment("controls only", ("none", "1 SE", "constant"), share=0.5),
+    Experiment("binary", ("none", "1 SE")),
     Experiment("small binary", ("none",)),
     Experiment("clinic", ("none", "1 SE", "reversed")),
-    Experiment("small clinic", ("none", "1 SE")),
+    Experiment("small clinic", ("none", "1 SE"), share=0.5),
     Experiment("risk", ("none", "1 SE"), share=0.5),
-    Experiment("rmst", ("none",), share=0.5),
+    Experiment("rmst", ("none",), share=0.25),
     Experiment("standard", ("none", "by covariates", "1 SE", "large"), adaptive=True, share=0.5),
-    Experiment("controls only", ("constant",), adaptive=True, share=0.5),
-    Experiment("binary", ("large",), adaptive=True, share=0.5),
 )
 
 

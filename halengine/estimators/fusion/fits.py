@@ -32,7 +32,9 @@ class OfDonor(Regression):
     train_on: Population = "external"
 
     def view(self, cohort: Cohort) -> Cohort:
-        return super().view(self.donor.beside_trial(cohort))
+        # Splits are repeated for a small trial's sake. A donor's barely moves the result, so one will do.
+        pair = super().view(self.donor.beside_trial(cohort))
+        return pair.select([name for name in pair.frame if name == "fold.0" or not name.startswith("fold.")])
 
     def rows_named(self, cohort: Cohort) -> str:
         return f" ({'trial + ' * (self.train_on == 'all')}{self.donor.name})"

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 import halengine
-from halengine.refresh.history import describe_look, refresh_tables
+from halengine.refresh.describe import describe_look
+from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import Look
 
 QUICK = {"folds": 3, "repeats": 1}

@@ -149,7 +149,10 @@ def query(
     ] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
-    """Query every stored run in SQL."""
+    """Query every stored run in SQL.
+
+    Views stack all runs. For each study's latest: "from estimates join runs using (run_id) where latest".
+    """
     from tasks.query import query_text
 
     print(query_text(sql, store, run, csv=csv), end="")

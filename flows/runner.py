@@ -12,7 +12,6 @@ from typing import Any
 from prefect.client.schemas.objects import TaskRunResult
 from prefect.futures import PrefectFuture
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from halengine.manifest import StepRecord
 from halengine.plan import Job
@@ -45,7 +44,7 @@ def submit_jobs(jobs: Sequence[Job], workplace: Workplace, runner: TaskRunner[An
         upstream: set[Any] = {TaskRunResult(id=futures[key].task_run_id) for key in job.needs.values()}
         futures[job.key] = runner.submit(
             make_task(run_job, job.step.stage, job.label),
-            {"job": quote(job), "workplace": quote(workplace)},
+            {"job": job, "workplace": workplace},
             dependencies={"job": upstream},
         )
         futures[job.key].add_done_callback(lambda _: finished.put(job))

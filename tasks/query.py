@@ -1,5 +1,6 @@
 """SQL over every stored run. DuckDB is handed tables, and can reach no file."""
 
+import numpy as np
 import pandas as pd
 
 from halengine.report import csv_text
@@ -24,7 +25,7 @@ def query_text(sql: str, address: str, run: str | None, *, csv: bool) -> str:
         return csv_text(table)
     if table.empty:
         return "No rows.\n"
-    text = table.head(MOST_ROWS_SHOWN).to_string(index=False, na_rep="") + "\n"
+    text = table.head(MOST_ROWS_SHOWN).fillna(np.nan).to_string(index=False, na_rep="") + "\n"
     if len(table) > MOST_ROWS_SHOWN:
         text += f"The first {MOST_ROWS_SHOWN} of {len(table):,} rows. --csv prints them all.\n"
     return text

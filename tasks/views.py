@@ -17,12 +17,14 @@ from halengine.store.parquet import ParquetStore
 logger = logging.getLogger(__name__)
 
 RUN_COLUMNS = ("started", "finished", "plan_hash", "cohort_hash", "engine_hash", "seed", "platform")
+TEXT = ("run_id", "study", "analysis", "estimand", "severity", "code", "message")
+"""An empty table has no types, and a query on it should still find no rows instead of failing."""
 ORIGIN = ["source", "source_row"]
 
 
 def views_for(sql: str, store: ParquetStore, runs: Sequence[Manifest]) -> Tables:
     """The views that a query may mean. If it names none, as SHOW TABLES does, all for the latest run."""
-    views = _Views(store)
+    views = _Views(store, runs)
     known = {*views.derived, *(name for run in runs for name in views.result_names(key_of(run, "report")))}
     named = known & set(re.findall(r"\w+", sql.lower()))
     return {name: views.stacked(name, runs if named else runs[:1]) for name in sorted(named or known)}
@@ -31,8 +33,9 @@ def views_for(sql: str, store: ParquetStore, runs: Sequence[Manifest]) -> Tables
 class _Views:
     """Reruns share most entries, so each table is read once."""
 
-    def __init__(self, store: ParquetStore) -> None:
+    def __init__(self, store: ParquetStore, runs: Sequence[Manifest]) -> None:
         self._store = store
+        self._latest = {run["study"]["name"]: run["run_id"] for run in reversed(runs)}
         self._read = cache(lambda key, name: store.read_some(key, name.__eq__).get(name))
         self.result_names = cache(self._result_names)
         self.derived: dict[str, Callable[[Manifest], Iterator[pd.DataFrame]]] = {
@@ -67,7 +70,7 @@ class _Views:
         )
         table = pd.concat(filled, ignore_index=True)
         table = table[list(dict.fromkeys(["run_id", "study", *table.columns]))]
-        return table if len(table) else table.astype("str")
+        return table if len(table) else table.astype({c: "str" if c in TEXT else float for c in table})
 
     def _result_names(self, key: str) -> list[str]:
         try:
@@ -80,6 +83,7 @@ class _Views:
 
     def _runs(self, run: Manifest) -> Iterator[pd.DataFrame]:
         place = {name: run["refresh"][name] for name in ("sequence", "look", "unchanged", "reason")}
+        place["latest"] = run["run_id"] == self._latest[run["study"]["name"]]
         computed = sum(not step["cached"] for step in run["steps"])
         row = {name: run[name] for name in RUN_COLUMNS} | {"version": run["software"]["halengine"]}
         table = pd.DataFrame([row | place | {"steps": len(run["steps"]), "computed": computed}])

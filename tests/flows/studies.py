@@ -14,6 +14,8 @@ SETTINGS = {
     "outcome": "y",
     "covariates": ["age", "site"],
     "id": "patient",
+    "folds": 3,
+    "repeats": 1,
 }
 
 

@@ -60,3 +60,7 @@ def test_it_only_reads_and_reaches_no_file(ask, finished_project, sql):
     with pytest.raises(InputError):
         ask(sql.format(data=finished_project.data, folder=finished_project.folder))
     assert not (finished_project.folder / "leak.csv").exists()
+
+
+def test_an_empty_view_can_be_filtered(ask):
+    assert ask("from curves where x > 3 and analysis = 'cate'").empty

@@ -40,6 +40,7 @@ def test_a_history_grows_with_the_data_and_restarts_when_the_past_changes(projec
         [2, 1, False],
         [3, 1, False],
     ]
+    assert query(project, "select sequence from runs where latest")["sequence"].tolist() == [3]
     assert "Use the confidence sequence" in printed[1]
     assert "1 revised" in printed[3]
     assert "the plan has changed" in printed[4]

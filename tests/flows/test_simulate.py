@@ -14,7 +14,6 @@ def test_a_simulation_needs_no_outcomes_and_resumes_from_the_store(project):
         patients(150).drop(columns=["y", "other"]),
         simulation=SIMULATION,
         analyses=[{"estimator": "aipw"}],
-        repeats=1,
     )
     simulate = ("simulate", *project.run[1:])
     assert "coverage" in halengine(*simulate, "--jobs", 2).out

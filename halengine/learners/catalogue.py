@@ -4,27 +4,30 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 from math import comb, prod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from halengine.arrays import Floats
+from halengine.arrays import Bools, Floats
 from halengine.errors import InputError
 from halengine.hal import LINEAR, Basis, Block, check_size
 from halengine.learners.knots import inner_knots, knot_count
 from halengine.learners.scaling import Axis
 from halengine.spec.learners import Hal
 
+Subset = tuple[int, ...]
+
+MAX_AUTO_DEGREE = 3
 MAX_SUBSETS = 200_000
 
 
 class Key(NamedTuple):
     """Names a block: every product of one spline from each of these axes."""
 
-    axes: tuple[int, ...]
+    axes: Subset
     order: int
-    short_side: bool = False
-    """Only the knots on the short side of a skewed covariate's median."""
+    part: Literal["whole", "line", "short side"] = "whole"
+    """For one axis: only its linear term, or only the knots on the short side of its median."""
 
 
 class Catalogue:
@@ -35,7 +38,7 @@ class Catalogue:
         self._knots: dict[tuple[int, int, int, bool], Floats] = {}
         self._blocks: dict[Key, Block] = {}
 
-    def allows(self, subset: tuple[int, ...]) -> bool:
+    def allows(self, subset: Subset) -> bool:
         """Whether these axes may share a term."""
         if len(subset) == 1:
             return True
@@ -63,17 +66,25 @@ class Catalogue:
         """An upper bound on the number of subsets of this size, found without listing them."""
         return len(self.axes) if degree == 1 else sum(comb(len(group), degree) for group in self.groups)
 
-    def subsets(self, degree: int) -> Iterator[tuple[int, ...]]:
+    def subsets(self, degree: int) -> Iterator[Subset]:
         if degree == 1:
             return ((a,) for a in range(len(self.axes)))
         listed = (subset for group in self.groups for subset in combinations(sorted(group), degree))
         return filter(self.allows, dict.fromkeys(listed))
 
-    def unpenalized_pairs(self) -> list[tuple[int, ...]]:
-        """Every allowed pair with an unpenalised feature in it: treatment by each covariate, in a study."""
-        special = [a for a, axis in enumerate(self.axes) if axis.feature.unpenalized]
-        pairs = {(min(a, b), max(a, b)) for a in special for b in range(len(self.axes))}
-        return [pair for pair in sorted(pairs) if self.allows(pair)]
+    @cached_property
+    def may_pair(self) -> Bools:
+        """`allows` for every two axes at once."""
+        together = np.zeros((len(self.axes),) * 2, bool)
+        for group in self.groups if self.settings.max_degree != 1 else ():
+            together[np.ix_(list(group), list(group))] = True
+        covariates = np.unique([axis.feature.covariate for axis in self.axes], return_inverse=True)[1]
+        return together & (covariates[:, None] != covariates)
+
+    def pairs(self, unpenalized_only: bool) -> list[Subset]:
+        """The allowed pairs, or just those with an unpenalised feature: in a study, treatment by the rest."""
+        wanted = np.array([axis.feature.unpenalized or not unpenalized_only for axis in self.axes])
+        return [(a, b) for a, b in np.argwhere(np.triu(self.may_pair) & (wanted[:, None] | wanted)).tolist()]
 
     def complete(self, order: int, degree: int, folds: int) -> list[Key]:
         """Every block up to `degree`. Refuses, before any is made, a basis that is too large."""
@@ -84,6 +95,8 @@ class Catalogue:
                 " Lower max_degree, leave it 'auto', or name fewer covariates in interactions."
             )
         keys = [Key(subset, order) for size in degrees for subset in self.subsets(size)]
+        # Built from a monotone covariate's ramps, a straight line would pay once for each knot.
+        keys += [Key((a,), order, "line") for a, axis in enumerate(self.axes) if axis.monotone and order > 0]
         if self.settings.knot_rule == "all":
             sizes = [len(self._values(a)) for a in range(len(self.axes))]
             rows = len(self._scaled)
@@ -102,7 +115,9 @@ class Catalogue:
                 # A monotone term must not change sign with the other covariates in it.
                 centred = self._centred and not any(self.axes[a].monotone for a in key.axes)
                 knots = tuple(self._axis_knots(a, key.order, len(key.axes), centred) for a in key.axes)
-                if key.short_side:
+                if key.part == "line":
+                    knots = (knots[0][:1],)
+                elif key.part == "short side":
                     knots = (self.axes[key.axes[0]].on_short_side(knots[0][1:]),)
                 centres = tuple(self.axes[a].median for a in key.axes) if centred else None
                 self._blocks[key] = Block(key.axes, knots, order=key.order, centres=centres)
@@ -146,9 +161,7 @@ class Catalogue:
         binary = np.array([self.axes[a].binary for a in key.axes])
         points = self._scaled[:, key.axes]
         useful = points > 0 if key.order == 0 else (points < 1) | binary
-        polynomial = np.repeat([[0.0], [LINEAR]][: key.order], len(key.axes), axis=-1).reshape(
-            -1, len(key.axes)
-        )
+        polynomial = np.outer([0.0, LINEAR][: key.order], np.ones(len(key.axes)))
         points = np.vstack([polynomial, points[useful.all(axis=1)]])
         points[:, binary] = LINEAR
         return tuple(np.unique(points, axis=0).T.copy())

@@ -1,74 +1,133 @@
-"""Which interactions deserve a place in the next lasso, judged in one lane from its own training rows."""
+"""Which interactions deserve a place in the next lasso, judged in each lane from its own training rows.
+
+A few plain shapes of each interaction are tried against the residuals: one matrix product serves them all.
+"""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import combinations, islice
+from math import prod
 
 import numpy as np
 
-from halengine.arrays import Floats, Ints
-from halengine.hal import LOSSES, Solution
-from halengine.learners.catalogue import Catalogue
+from halengine.arrays import Floats
+from halengine.hal import LOSSES
+from halengine.learners.catalogue import MAX_AUTO_DEGREE, Catalogue, Key, Subset
+from halengine.learners.passes import ByBlock, Pass, blocks_of, price, reach
 from halengine.learners.training import Rows
 
-Subset = tuple[int, ...]
-
-_SCREENING_ROWS = 20_000
+_MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
+_PAIRS_TAKEN = 30
+_OTHERS_TAKEN = 10
+_BUSIEST_AXES = 12
 _CUTS = 5
+# The standard errors by which a product of two steps, or any other product, must stand out.
+_CORNER_SCORE = 3.2
+_PRODUCT_SCORE = 4.0
+
+Found = Iterator[tuple[Key, float]]
 
 
 class Screen:
-    """Tries a few plain shapes of each interaction against residuals: one matrix product serves them all."""
-
     def __init__(self, catalogue: Catalogue, rows: Rows) -> None:
-        self._catalogue, self._rows = catalogue, rows.sample(_SCREENING_ROWS)
-        self._centred = self._rows.scaled - [axis.median for axis in catalogue.axes]
+        self._catalogue = catalogue
+        self._rows = rows.sample(min(_MOST_ROWS, _MOST_CELLS // len(catalogue.axes)))
+        self._singles = list(catalogue.subsets(1))
+        self._spreads = np.array([axis.spread for axis in catalogue.axes])
+        self._centred = np.asfortranarray(self._rows.scaled - [axis.median for axis in catalogue.axes])
+        self._steps: dict[int, np.ndarray] = {}
 
-    def residuals(self, solution: Solution, lane: int) -> Floats:
-        """Residuals times each row's share of the weight, which is none if the lane leaves the row out."""
-        rows = self._rows
-        return self._shares[lane] * (rows.y - LOSSES[rows.loss].mean(rows.link(solution, lane)))
+    def pairs(self, last: Pass) -> ByBlock:
+        """Markups that let each lane try the pairs its residuals point to, and those of its busiest axes."""
+        markups: ByBlock = {}
+        for lane in range(self._rows.lanes):
+            slopes = (self._centred.T * self._residuals(last, lane)) @ self._centred
+            activity = last.activity(lane)
+            for scores in (
+                abs(slopes) / np.outer(self._spreads, self._spreads),
+                np.outer(activity, activity),
+            ):
+                for pair, _ in islice(self._best(scores, self._singles), _PAIRS_TAKEN):
+                    if (key := blocks_of(self._catalogue, pair)[0]) not in last.markups:
+                        markups.setdefault(key, np.full(self._rows.lanes, np.inf))[lane] = 1
+        return markups
 
-    def products(self, residuals: Floats, lane: int, parents: Sequence[Subset]) -> tuple[Floats, Floats]:
-        """For each parent times each axis: the size of the loss's slope, and the product's mean square."""
-        centred = self._centred
-        products = np.array([centred[:, parent].prod(axis=1) for parent in parents])
-        return np.abs((products * residuals) @ centred), (products**2 * self._shares[lane]) @ centred**2
+    def additions(self, last: Pass, alpha: float) -> ByBlock:
+        """Interactions that the last pass lacked or left idle, each with a guess at its strength."""
+        strengths: ByBlock = {}
+        for lane in range(self._rows.lanes if self._catalogue.may_pair.any() else 0):
+            residuals = self._residuals(last, lane)
+            busiest = np.argsort(-last.activity(lane), kind="stable")[:_BUSIEST_AXES].tolist()
+            found = *self._products(last, lane, residuals, busiest, alpha), *self._corners(residuals, busiest)
+            for key, strength in found:
+                if key not in last.strengths or not last.strengths[key][lane]:
+                    strengths.setdefault(key, np.zeros(self._rows.lanes))[lane] = (
+                        strength / last.rows.curvature
+                    )
+        return strengths
 
-    def corners(self, residuals: Floats, axes: Ints) -> Floats:
-        """For each two of `axes`, the residuals' greatest covariance with a product of two steps."""
-        steps = self._steps[axes].reshape(-1, len(residuals))
-        covariances = np.abs((steps * residuals.astype(np.float32)) @ steps.T)
-        found = np.zeros((len(self._steps),) * 2)
-        found[np.ix_(axes, axes)] = covariances.reshape(len(axes), _CUTS, len(axes), _CUTS).max(axis=(1, 3))
-        return found
+    def _products(self, last: Pass, lane: int, residuals: Floats, busiest: list[int], alpha: float) -> Found:
+        """Products that stand out and, if the lasso would take them, working ones times one more axis."""
+        limit = self._catalogue.settings.max_degree
+        limit = MAX_AUTO_DEGREE if limit == "auto" else limit
+        working = {
+            key.axes: norms[lane] for key, norms in last.strengths.items() if 1 < len(key.axes) < limit
+        }
+        favoured = sorted(filter(working.get, working), key=lambda axes: -working[axes])[:_OTHERS_TAKEN]
+        parents = [*favoured, *((a,) for a in busiest), *(combinations(busiest, 2) if limit > 2 else ())]
+        products = np.array([reduce(np.multiply, (self._centred[:, a] for a in axes)) for axes in parents])
+        slopes = abs((products * residuals) @ self._centred)
+        squares = (products**2 * self._shares[lane]) @ self._centred**2
+        spreads = [prod(self._spreads[a] for a in axes) / reach(len(axes) + 1) for axes in parents]
+        prices = np.outer(spreads, self._spreads)
+        hurdles = np.where(np.arange(len(parents)) < len(favoured), alpha, np.inf)[:, None]
+        stands_out = slopes > _PRODUCT_SCORE * np.linalg.norm(residuals) * np.sqrt(squares)
+        excess = slopes / prices - np.where(stands_out, 0, hurdles)
+        for subset, place in islice(self._best(excess, parents), _OTHERS_TAKEN):
+            yield blocks_of(self._catalogue, subset)[0], excess[place] * prices[place] ** 2 / squares[place]
 
-    def best(self, scores: Floats, parents: Sequence[Subset]) -> Iterator[tuple[Subset, tuple[int, int]]]:
-        """The allowed subsets with a positive score, best first, each with its place in `scores`."""
+    def _corners(self, residuals: Floats, busiest: list[int]) -> Found:
+        """Products of two steps."""
+        steps = np.vstack([self._standard_steps(a) for a in busiest])
+        by_cut = abs((steps * residuals.astype(np.float32)) @ steps.T)
+        covariances = np.zeros((len(busiest), len(self._singles)))
+        covariances[:, busiest] = by_cut.reshape(len(busiest), _CUTS, -1, _CUTS).max(axis=(1, 3))
+        excess = covariances - _CORNER_SCORE * np.linalg.norm(residuals)
+        for pair, place in islice(self._best(excess, [(a,) for a in busiest]), _OTHERS_TAKEN):
+            for key in blocks_of(self._catalogue, pair)[1:]:
+                # A step's standard deviation is about a half, so the corner is about four covariances high.
+                yield key, 4 * covariances[place] * price(self._catalogue, key)
+
+    def _best(self, scores: Floats, parents: Sequence[Subset]) -> Iterator[tuple[Subset, tuple[int, int]]]:
+        """Each allowed parent and axis with a positive score, best first, and its place in `scores`."""
+        places = np.nonzero((scores > 0) & self._catalogue.may_pair[[axes[0] for axes in parents]])
         seen = set()
-        for index in np.argsort(-scores, axis=None, kind="stable")[: np.count_nonzero(scores > 0)]:
-            parent, axis = divmod(int(index), scores.shape[1])
-            subset = tuple(sorted((*parents[parent], axis)))
+        for parent, axis in np.transpose(places)[np.argsort(-scores[places], kind="stable")]:
+            subset = tuple(sorted((*parents[parent], int(axis))))
             if subset not in seen and self._catalogue.allows(subset):
                 seen.add(subset)
                 yield subset, (parent, axis)
 
-    @cached_property
-    def _shares(self) -> Floats:
+    def _residuals(self, last: Pass, lane: int) -> Floats:
         rows = self._rows
-        weights = (rows.folds != np.arange(rows.lanes)[:, None]) * (
-            1.0 if rows.weights is None else rows.weights
-        )
-        return weights / weights.sum(axis=1, keepdims=True)
+        return self._shares[lane] * (rows.y - LOSSES[rows.loss].mean(rows.link(last.lasso.solution, lane)))
 
     @cached_property
-    def _steps(self) -> np.ndarray:
-        """By axis, cut and row: steps at a few quantiles, with mean 0 and variance at most 1."""
-        steps = np.empty((len(self._catalogue.axes), _CUTS, len(self._rows)), np.float32)
-        for a, axis in enumerate(self._catalogue.axes):
-            cuts = axis.grid[np.arange(1, _CUTS + 1) * len(axis.grid) // (_CUTS + 1), None]
-            cuts = np.minimum(cuts, np.nextafter(1, 0))
-            share = (axis.grid > cuts).mean(axis=1, keepdims=True)
-            steps[a] = ((self._rows.scaled[:, a] > cuts) - share) / np.sqrt(
-                np.maximum(share * (1 - share), 0.1)
+    def _shares(self) -> Floats:
+        """By lane, each row's share of the weight: none if the lane leaves it out."""
+        rows = self._rows
+        trains = rows.folds != np.arange(rows.lanes)[:, None]
+        weights = trains * (1.0 if rows.weights is None else rows.weights)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def _standard_steps(self, a: int) -> np.ndarray:
+        """By cut and row: steps at a few quantiles, with mean 0 and variance at most 1."""
+        if a not in self._steps:
+            grid = self._catalogue.axes[a].grid
+            cuts = np.minimum(
+                grid[np.arange(1, _CUTS + 1) * len(grid) // (_CUTS + 1), None], np.nextafter(1, 0)
             )
-        return steps
+            share = (grid > cuts).mean(axis=1, keepdims=True)
+            spread = np.sqrt(np.maximum(share * (1 - share), 0.1))
+            self._steps[a] = (((self._rows.scaled[:, a] > cuts) - share) / spread).astype(np.float32)
+        return self._steps[a]

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from halengine.learners.catalogue import Catalogue, Key
+from halengine.learners.catalogue import MAX_AUTO_DEGREE, Catalogue, Key
 from halengine.learners.training import PILOT_ROWS, Lasso, Rows, run_lasso
 
-_MAX_AUTO_DEGREE = 3
 # Past this many subsets of a degree, only those with an unpenalised feature are tried unasked.
 _MAX_AUTO_SUBSETS = 1500
 # A higher degree must cut the held-out loss by this share of the gain so far to be followed further.
@@ -27,7 +26,7 @@ def fit_textbook(catalogue: Catalogue, rows: Rows) -> Lasso:
     attempts = (attempt(catalogue.complete(order, start, rows.lanes - 1)) for order in orders)
     keys, best = min(attempts, key=lambda tried: tried[1].curve.risk)
 
-    for degree in range(2, _MAX_AUTO_DEGREE + 1) if settings.max_degree == "auto" else ():
+    for degree in range(2, MAX_AUTO_DEGREE + 1) if settings.max_degree == "auto" else ():
         if not (more := _affordable(catalogue, keys, degree, len(rows))):
             break
         wider, lasso = attempt(keys + more)
@@ -47,4 +46,4 @@ def _affordable(catalogue: Catalogue, keys: list[Key], degree: int, rows: int) -
         return [Key(subset, keys[0].order) for subset in catalogue.subsets(degree)]
     if degree > 2 or catalogue.settings.knot_rule == "all":
         return []
-    return [Key(pair, keys[0].order) for pair in catalogue.unpenalized_pairs()]
+    return [Key(pair, keys[0].order) for pair in catalogue.pairs(unpenalized_only=True)]

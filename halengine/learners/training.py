@@ -33,6 +33,12 @@ class Rows:
     def lanes(self) -> int:
         return int(self.folds.max()) + 2
 
+    @cached_property
+    def curvature(self) -> float:
+        """The loss's second derivative at the mean, which turns a slope into a coefficient."""
+        mean = float(np.average(self.y, weights=self.weights))
+        return {"squared": 1.0, "logistic": mean * (1 - mean), "poisson": mean}[self.loss] or 1.0
+
     def merged(self) -> Self:
         """Equal rows as one, in a fixed order: a weight of 2 and a repeated row then give the same fit."""
         keys = [self.folds, self.y, *([] if self.offset is None else [self.offset])]

@@ -194,3 +194,50 @@ def test_shared_terms_point_to_nobody(settings):
     knots = [float(number) for number in re.findall(r"\d+\.?\d*", shared.replace(", 0)", ""))]
     ages = np.sort(X["age"])
     assert ages[4] - 0.5 <= min(knots) < max(knots) <= ages[-5] + 0.5
+
+
+def test_a_three_way_interaction_is_found_without_its_pairs():
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(-1, 1, (2, 800, 6))
+    fit = fit_hal(Hal(), problem(X, 3 * X[:, :3].prod(axis=1) + rng.normal(size=800)))
+    assert error(fit.predict(new), 3 * new[:, :3].prod(axis=1)) < 0.08
+
+
+def test_a_corner_is_found_away_from_the_medians():
+    def corner(X):
+        return 1.5 * (X[:, 0] > 0.3) * (X[:, 1] > -0.4)
+
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(-1, 1, (2, 2000, 4))
+    assert (
+        error(fit_hal(Hal(), problem(X, corner(X) + rng.normal(size=2000))).predict(new), corner(new)) < 0.035
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_odd_small_problems_give_finite_calibrated_fits(seed):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([2, 3, 7, 30, 120]))
+    kinds = [
+        rng.normal(size=rows),
+        np.exp(4 * rng.normal(size=rows)),
+        rng.random(rows) < 0.1,
+        rng.integers(0, 3, rows),
+        rng.exponential(size=rows) * (rng.random(rows) < 0.1),
+        -rng.exponential(size=rows) * (rng.random(rows) < 0.4),
+        1e9 + rng.random(rows),
+        np.ones(rows),
+    ]
+    X = np.column_stack([kinds[k] for k in rng.integers(0, len(kinds), rng.integers(1, 6))]).astype(float)
+    signal = (X[:, 0] > np.median(X[:, 0])) + rng.choice([0, 1]) * rng.normal(size=rows)
+    loss = str(rng.choice(["squared", "logistic", "poisson"]))
+    y = {"squared": signal, "logistic": signal > 0.5, "poisson": np.round(np.exp(signal))}[loss]
+    roles = [{}, {"monotone": {"0": 1}}, {"monotone": {"0": -1}}, {"unpenalized": ["0"]}, {"relaxed": True}]
+    bases = [{}, {}, {"order": 0}, {"order": 2}, {"knot_rule": "all"}, {"knot_rule": "kmeans"}, {"knots": 1}]
+    settings = Hal(**roles[rng.integers(len(roles))], **bases[rng.integers(len(bases))])
+    given = problem(X, y, loss, weights=rng.lognormal(size=rows) if rng.random() < 0.5 else None)
+    fit = fit_hal(settings, given)
+    predicted = np.append(fit.predict(X, given.folds), fit.predict(3 * X - 1))
+    assert np.isfinite(predicted).all()
+    assert np.isfinite(fit.tables(exact=bool(seed % 2))["terms"]["coefficient"]).all()
+    assert np.average(fit.predict(X) - given.y, weights=given.weights) == pytest.approx(0, abs=1e-3)

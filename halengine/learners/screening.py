@@ -70,10 +70,9 @@ class Screen:
         """Products that stand out and, if the lasso would take them, working ones times one more axis."""
         limit = self._catalogue.settings.max_degree
         limit = MAX_AUTO_DEGREE if limit == "auto" else limit
-        working = {
-            key.axes: norms[lane] for key, norms in last.strengths.items() if 1 < len(key.axes) < limit
-        }
-        favoured = sorted(filter(working.get, working), key=lambda axes: -working[axes])[:_OTHERS_TAKEN]
+        working = [key for key, norms in last.strengths.items() if 1 < len(key.axes) < limit and norms[lane]]
+        working.sort(key=lambda key: -last.strengths[key][lane])
+        favoured = [key.axes for key in working[:_OTHERS_TAKEN]]
         parents = [*favoured, *((a,) for a in busiest), *(combinations(busiest, 2) if limit > 2 else ())]
         products = np.array([reduce(np.multiply, (self._centred[:, a] for a in axes)) for axes in parents])
         slopes = abs((products * residuals) @ self._centred)

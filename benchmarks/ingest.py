@@ -37,19 +37,24 @@ COHORT = """
 """
 
 
+def quiet_duckdb() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect().execute("SET enable_progress_bar = false")
+
+
 def write_cohort(rows: int, folder: Path) -> None:
-    duckdb.sql(COHORT, params=[rows]).write_csv(str(folder / "cohort.csv"))
+    quiet_duckdb().sql(COHORT, params=[rows]).write_csv(str(folder / "cohort.csv"))
 
 
 def peer(folder: Path) -> Cost:
-    return cost(lambda: duckdb.read_csv(str(folder / "cohort.csv")).to_arrow_table(), REPEATS)
+    connection = quiet_duckdb()
+    return cost(lambda: connection.read_csv(str(folder / "cohort.csv")).to_arrow_table(), REPEATS)
 
 
 def ours(folder: Path) -> tuple[Cost, Cost]:
     study = StudyFile.parse(STUDY)
-    ingest = cost(lambda: read_source(study, "cohort", folder), REPEATS)
+    runs = [cost(lambda: read_source(study, "cohort", folder)) for _ in range(REPEATS)]
     snapshots = {"cohort": read_source(study, "cohort", folder)}
-    return ingest, cost(lambda: fuse(study, snapshots))
+    return min(runs)._replace(peak_gb=runs[0].peak_gb), cost(lambda: fuse(study, snapshots))
 
 
 def compare(rows: int) -> dict[str, object]:

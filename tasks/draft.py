@@ -23,6 +23,23 @@ NAMES = {
     "outcome": r"outcome|y|response|endpoint",
     "control": r"placebo|controls?|usual care|standard of care|sham|untreated",
 }
+CLOSING = """\
+# where = "age >= 18"  # eligibility, in SQL; exclusions are counted
+# missing = [999]  # codes that mean missing, beyond blank, NA, . and NULL
+# recode = { sex = { 1 = "Male", 2 = "Female" } }  # values as written, then as the study has them
+
+# Without this, the default analysis is run.
+# [[analyses]]
+# estimand = "ate"
+# estimator = "cv_tmle"
+
+# Text for the report.
+# [protocol]
+# title = ""
+# population = ""
+# time_zero = ""
+"""
+MOST_LEVELS = 50
 FEWEST_TO_NAME = 3
 """A value that fewer rows share may be one patient's, and is not written out."""
 
@@ -34,6 +51,7 @@ class Column:
     """`number`, `date`, `text`, `id` or `empty`."""
     levels: list[str]
     """Its values, if it has few enough to be arms or categories."""
+    distinct: int
     missing: int
 
     @classmethod
@@ -50,15 +68,11 @@ class Column:
         else:
             kind = "text" if cells.text.any() else "date" if cells.dates else "number"
         few = 0 < len(present) <= LABELS_SHOWN and counts[counts > 0].min() >= FEWEST_TO_NAME
-        return cls(
-            name,
-            kind,
-            sorted(present, key=len if kind == "number" else str) if few else [],
-            int(cells.missing.sum()),
-        )
+        levels = sorted(present, key=len if kind == "number" else str) if few else []
+        return cls(name, kind, levels, len(present), int(cells.missing.sum()))
 
     def __str__(self) -> str:
-        levels = f": {', '.join(self.levels)}" if self.levels else ""
+        levels = f": {', '.join(self.levels)}" if self.levels else f", {self.distinct:,} different"
         return f"{self.kind}{levels}" + (f"; {self.missing:,} missing" if self.missing else "")
 
 
@@ -88,15 +102,9 @@ def draft(data_path: Path, folder: Path | None = None) -> str:
         "[sources.cohort]",
         f"path = {_toml(path)}",
         *(f"{key} = {_toml(value)}{_remark(remark)}" for key, value, remark in source_keys),
-        '# where = "age >= 18"  # eligibility, in SQL; exclusions are counted',
-        "# missing = [999]  # codes that mean missing, beyond blank, NA, . and NULL",
-        "",
-        "# Without this, the default analysis is run.",
-        "# [[analyses]]",
-        '# estimand = "ate"',
-        '# estimator = "cv_tmle"',
+        CLOSING,
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def _treatment(column: Column | None) -> Iterator[str]:
@@ -120,6 +128,7 @@ def _treatment(column: Column | None) -> Iterator[str]:
 def _outcome(column: Column | None) -> Iterator[str]:
     yield '# A numeric or 0/1 column; or { column = "status", type = "binary", event = "Dead" };'
     yield '# or { time = "days", status = "died", event = 1, horizon = 365 }.'
+    yield '# For the report, a table may add name = "weight change" and units = "kg".'
     if column and column.kind == "text":
         keys = f'column = {_toml(column.name)}, type = "binary", event = "{UNDECIDED}"'
         yield f"outcome = {{ {keys} }}{_remark(str(column))}"
@@ -128,16 +137,16 @@ def _outcome(column: Column | None) -> Iterator[str]:
 
 
 def _covariates(columns: list[Column]) -> Iterator[str]:
-    usable = [
-        c for c in columns if len(c.levels) != 1 and (c.kind == "number" or (c.kind == "text" and c.levels))
-    ]
+    varied = [column for column in columns if column.distinct > 1]
+    usable = [c for c in varied if c.kind == "number" or (c.kind == "text" and c.distinct <= MOST_LEVELS)]
+    coded = [c.name for c in usable if c.kind == "number" and 2 < c.distinct <= LABELS_SHOWN]
     yield "# Keep only what was measured before treatment began. Anything later biases the result."
     yield "covariates = ["
     for column in columns:
         yield f"    {'' if column in usable else '# '}{_toml(column.name)},{_remark(str(column))}"
     yield "]"
     yield "# Covariates whose numbers are codes rather than amounts. Text needs no listing."
-    yield f"# categorical = {_toml([c.name for c in usable if c.kind == 'number' and len(c.levels) > 2])}"
+    yield f"# categorical = {_toml(coded)}"
 
 
 def _is(role: str, name: str) -> bool:

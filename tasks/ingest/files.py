@@ -127,7 +127,8 @@ def find_files(options: Files, folder: Path) -> list[Found]:
     found = {
         path.resolve(): Found(path, _name(path, folder), options.format or _format(path)) for path in paths
     }
-    return list(found.values())
+    # A glob with ** gives a folder and then the files in it, which must not count twice.
+    return [file for path, file in found.items() if found.keys().isdisjoint(path.parents)]
 
 
 def _expand(pattern: str, folder: Path) -> list[Path]:
@@ -161,6 +162,8 @@ def _name(path: Path, folder: Path) -> str:
 
 def _format(path: Path) -> Format:
     if path.is_dir():
+        if any(part.suffix.lower() in SUFFIXES["csv"].split() for part in parts_of(path)):
+            raise InputError(f"{path.name} is a folder of text files. Stack them with a glob, such as *.csv.")
         return "parquet"
     for kind, suffixes in SUFFIXES.items():
         if path.suffix.lower() in suffixes.split():

@@ -3,34 +3,27 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from halengine.arrays import Tables
 from halengine.cohort.build import build_cohort, source_order
 from halengine.cohort.cohort import Cohort
-from halengine.cohort.source import EXCLUDED, FILE, ROW, locate
 from halengine.errors import InputError, refuse
 from halengine.findings import Finding, findings_table, note
 from halengine.keys import content_key
 from halengine.spec.sources import StudyFile
 from tasks import sql
+from tasks.ingest.assemble import assemble
 from tasks.ingest.databases import read_duckdb, read_postgres
-from tasks.ingest.eligibility import Criterion, exclusions
 from tasks.ingest.files import Found, Hashed, find_files
 from tasks.ingest.join import run_query
-from tasks.ingest.limits import check_size
 from tasks.ingest.raw import Raw
 from tasks.ingest.request import Request
-from tasks.ingest.values import Coding, Typist, stack
 
 READER_PACKAGES = ("beautifulsoup4", "duckdb", "pyarrow", "pyreadstat", "python-calamine")
 VOLATILE = re.compile(
@@ -73,9 +66,9 @@ class OpenSource:
 
     def read(self) -> Tables:
         """`row_source` has the columns in use, under the study's names, with ineligible rows flagged."""
-        findings = _settings_findings(self.request)
+        findings = _unapplied_criteria(self.request)
         try:
-            frame = _assemble(self.request, self._read_raw(findings))
+            frame = assemble(self.request, self._read_raw(findings))
         finally:
             for file in self.hashed:
                 file.check_unchanged()
@@ -142,82 +135,10 @@ def _reader_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def _settings_findings(request: Request) -> list[Finding]:
-    findings = []
-    if unapplied := [rule.text for rule in request.trial_rules if rule not in request.rules]:
-        message = (
-            f"Source {request.name!r} is not held to the trial's criteria on columns other than covariates: "
-            f"{'; '.join(unapplied)}. Add any that apply to its own `where`."
-        )
-        findings.append(note("trial_criteria", message))
-    return findings
-
-
-def _assemble(request: Request, raws: list[Raw]) -> pd.DataFrame:
-    sizes = [len(raw.rows) for raw in raws]
-    check_size(f"Source {request.name!r}", rows=sum(sizes))
-    typists = [Typist(raw, request.source) for raw in raws]
-
-    def typed(name: str, coding: Coding) -> pa.ChunkedArray:
-        return stack([typist.column(request.header(name), coding) for typist in typists])
-
-    def for_rule(mention: str, rule: Criterion) -> pa.ChunkedArray:
-        name = request.known_as(mention)
-        if any(raw.value_labels.get(request.header(name)) for raw in raws):
-            return typed(
-                name, replace(request.coding(name), named_values=rule.constants, prefers_labels=False)
-            )
-        return columns[name]
-
-    present = [name for name in request.names if all(request.header(name) in raw.columns for raw in raws)]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        pending = {name: pool.submit(typed, name, request.coding(name)) for name in present}
-    refuse([str(error) for work in pending.values() if isinstance(error := work.exception(), InputError)])
-    columns = {name: work.result() for name, work in pending.items()}
-
-    origins, files = pd.factorize(np.array([raw.origin for raw in raws], dtype=object))
-    frame = pd.DataFrame(
-        {
-            **{
-                name: _series(columns[name], request.header(name), raws)
-                for name in request.used
-                if name in columns
-            },
-            FILE: pd.Categorical.from_codes(
-                np.repeat(origins.astype(np.int32), sizes), files.astype(str), validate=False
-            ),
-            ROW: np.concatenate([raw.rows for raw in raws]),
-        },
-        copy=False,
+def _unapplied_criteria(request: Request) -> list[Finding]:
+    unapplied = [rule.text for rule in request.trial_rules if rule not in request.rules]
+    message = (
+        f"Source {request.name!r} is not held to the trial's criteria on columns other than covariates: "
+        f"{'; '.join(unapplied)}. Add any that apply to its own `where`."
     )
-    if request.rules:
-        frame[EXCLUDED] = exclusions(
-            request.rules, for_rule, lambda name, rows: locate(frame, "", name, rows), len(frame)
-        )
-    if request.source.query or request.source.url_env:
-        keys = [
-            name
-            for name in dict.fromkeys([request.study.id, *request.study.covariates, *request.used])
-            if name in columns
-        ]
-        frame = _in_order(frame, pa.table({name: columns[name] for name in keys}))
-    return frame
-
-
-def _series(column: pa.ChunkedArray, header: str, raws: list[Raw]) -> pd.Series:
-    if pa.types.is_integer(column.type) and column.null_count:
-        return column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-    if pa.types.is_boolean(column.type):
-        column = column.cast(pa.float64())
-    series = column.to_pandas(date_as_object=False)
-    return (
-        series.astype("category")
-        if all(pa.types.is_dictionary(raw.columns[header].type) for raw in raws)
-        else series
-    )
-
-
-def _in_order(frame: pd.DataFrame, keys: pa.Table) -> pd.DataFrame:
-    """A query promises no order, and the folds follow the rows: so put them in an order of their own."""
-    order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
-    return frame.take(order).reset_index(drop=True)
+    return [note("trial_criteria", message)] if unapplied else []

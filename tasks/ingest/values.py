@@ -58,9 +58,13 @@ class Typist:
             typed = _blank_codes(column, coding.missing)
         if coding.scale is None:
             return typed
-        if not is_number(typed.type):
-            raise InputError(f"{self.raw.origin}, column {name!r}: `scale` needs a number in every cell.")
-        return pc.multiply(typed.cast(pa.float64(), safe=False), coding.scale)
+        numbers = _cast(typed, pa.float64()) if is_text(typed.type) else typed
+        if numbers is None or not is_number(numbers.type):
+            raise InputError(
+                f"{self.raw.origin}, column {name!r}: `scale` needs numbers. "
+                "Declare the column's text under `missing` or `recode`."
+            )
+        return pc.multiply(numbers.cast(pa.float64(), safe=False), coding.scale)
 
     def _from_text(
         self, name: str, text: pa.ChunkedArray, coding: Coding, *, written: bool

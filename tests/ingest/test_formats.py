@@ -262,3 +262,17 @@ def test_adam_tables_join_into_a_time_to_event_study(reference_data):
     assert cohort.y("AVAL").sum() == 16_853
     estimates = analyze(table_from(reference_data / "clinical_formats", source, **keys), **keys).estimates
     assert (estimates["lower"][:2] > 0.15).all()
+
+
+def test_a_recursive_glob_reads_each_row_once(tmp_path):
+    DATA.to_parquet(tmp_path / "lake", partition_cols=["site"])
+    assert len(cohort_from(tmp_path, {"path": "lake/**"})) == 200
+
+
+@pytest.mark.parametrize(("name", "kept"), [("adsl.xpt", 80_000), ("sample.sas7bdat", 70_000)])
+def test_sas_files_that_are_cut_short_are_refused(tmp_path, reference_data, name, kept):
+    (tmp_path / name).write_bytes((reference_data / "clinical_formats" / name).read_bytes()[:kept])
+    treatment, outcome = ("TRT01PN", "AGE") if name.endswith("xpt") else ("mylabl", "mynum")
+    assert "cut short" in refusal(
+        tmp_path, {"path": name}, treatment=treatment, outcome=outcome, covariates=[]
+    )

@@ -1,7 +1,6 @@
 """The example studies that ship with the package."""
 
 import shutil
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -31,7 +30,7 @@ def copy_example(name: str, folder: Path) -> Path:
 
 def _home() -> Path:
     """The checkout's data folder, which a wheel installs as `halengine_examples`."""
-    checkout = Path(__file__).parent.parent
-    if (checkout / "pyproject.toml").exists() or not find_spec("halengine_examples"):
+    checkout, installed = Path(__file__).parent.parent, find_spec("halengine_examples")
+    if installed is None or (checkout / "pyproject.toml").exists():
         return checkout / "data"
-    return Path(str(files("halengine_examples") / "nhefs")).parent
+    return Path(next(iter(installed.submodule_search_locations or ())))

@@ -14,6 +14,8 @@ from halengine.spec.study import Study
 # A reader may add these columns, to say where each row was found and why it is not eligible.
 FILE, ROW, EXCLUDED = "(file)", "(row)", "(excluded)"
 
+LARGEST = 1e100
+"""Beyond this, sums of squares overflow."""
 ROWS_SHOWN = 5
 LABELS_SHOWN = 12
 DETECTION_LIMIT = re.compile(r"[<>≤≥]=? ?[-+]?[\d.,]+")
@@ -129,7 +131,8 @@ class Source:
         self.complain(name, missing, "the value is missing", "Fill it in, or leave the row out with `where`")
 
     def check_numbers(self, name: str, cells: Cells, otherwise: str = "") -> None:
-        self.complain(name, np.isinf(cells.numbers), "the value is infinite", "Correct it, or leave it blank")
+        infinite = np.abs(cells.numbers) > LARGEST
+        self.complain(name, infinite, "the value is infinite, or nearly", "Correct it, or leave it blank")
         if not cells.text.any():
             return
         codes, labels = cells.labelled()

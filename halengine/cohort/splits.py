@@ -48,6 +48,7 @@ def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: lis
         findings.append(
             note("fewer_folds", f"Cross-fitting uses {count} folds, not {study.folds}: {reason}.")
         )
+    randomised = bool(study.trial or study.treatment.probability)
     strata = [_strata(study, layout, part) for part in parts]
     return [
         np.concatenate(
@@ -56,7 +57,7 @@ def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: lis
                 for place, part in enumerate(parts)
             ]
         )
-        for repeat in range(study.repeats or default_repeats(len(strata[0])))
+        for repeat in range(study.repeats or default_repeats(len(strata[0]), randomised=randomised))
     ]
 
 
@@ -125,7 +126,7 @@ def _too_small(group: Group, groups: list[Group], unit: str, place: str) -> str:
     else:
         need = "No effect can be estimated with no events, or with nothing else"
     return (
-        f"There are {group.size} {unit} {group.name}{place}{counts}. {need}. "
+        f"Too few {unit}{place}: {group.size} {group.name}{counts}. {need}. "
         "Check how the treatment and the outcome are coded, and any `where`."
     )
 

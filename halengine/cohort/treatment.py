@@ -32,7 +32,8 @@ def read_arms(source: Source, treatment: Treatment) -> Ints:
     unnamed = (arm == NO_ARM) & ~cells.missing
     if not unnamed.any():
         return arm
-    if treatment.control is None:
+    mostly_named = {0, 1} <= set(np.unique(arm)) and unnamed.mean() < 0.1
+    if treatment.control is None and not mostly_named:
         problem = (
             f"the treatment holds {name_labels(cells, ~cells.missing)}, not 0 and 1, so it has no direction"
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
 from halengine.cohort.cells import fold
+from halengine.errors import refuse
 from halengine.findings import Finding, note
 from tasks import sql
 from tasks.ingest.databases import from_result
@@ -19,6 +21,7 @@ def run_query(request: Request, files: Mapping[str, Sequence[Found]], findings: 
     query, origin = str(request.source.query), f"the query of source {request.name!r}"
     tree = sql.parse(query)
     nodes = list(sql.nodes(tree))
+    _check_tables(nodes, list(files), origin)
     names = {fold(name): name for name in [*sql.columns_named(tree), *request.wanted().names]}
     everything = any(node.get("class") == "STAR" or node.get("ref_type") == "NATURAL" for node in nodes)
     wanted = Wanted(optional=list(names.values()), everything=everything)
@@ -43,6 +46,18 @@ def run_query(request: Request, files: Mapping[str, Sequence[Found]], findings: 
         and found.count(found[0]) == len(found)
     }
     return replace(result, value_labels=kept)
+
+
+def _check_tables(nodes: list[dict[str, Any]], aliases: list[str], origin: str) -> None:
+    own = [entry["key"] for node in nodes for entry in node.get("cte_map", {}).get("map", ())]
+    named = [node["table_name"] for node in nodes if node.get("type") == "BASE_TABLE"]
+    refuse(
+        [
+            f"There is no table {name!r} for {origin}. Use {', '.join(aliases)}, or add it to `tables`."
+            for name in dict.fromkeys(named)
+            if fold(name) not in map(fold, [*aliases, *own])
+        ]
+    )
 
 
 def _table(request: Request, typists: list[Typist], wanted: Wanted, constants: list[str]) -> pa.Table:

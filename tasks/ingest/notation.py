@@ -128,7 +128,7 @@ def as_dates(text: pa.Array, stated: str | None) -> pa.Array | None:
     raise Ambiguous(
         filled,
         "a date written like 03/04/2020 can be read in more than one way. Say how with the source's "
-        'date_format, such as "%d/%m/%Y" or "%m/%d/%Y".',
+        'date_format, such as "%d/%m/%Y" or "%m/%d/%Y"; or list the column under `categorical`.',
     )
 
 

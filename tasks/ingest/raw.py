@@ -36,6 +36,8 @@ class Wanted:
     exact: Sequence[str] = ()
     """Names given under `columns`, which settle headers that differ only in letter case."""
     everything: bool = False
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """What else to say of a column that is absent."""
 
     @property
     def names(self) -> list[str]:
@@ -60,7 +62,7 @@ class Wanted:
             elif found:
                 problems.append(_repeated(origin, name, [headers[place] for place in found]))
             elif name in self.required:
-                problems.append(no_such_column(origin, name, headers))
+                problems.append(no_such_column(origin, name, headers) + self.hints.get(name, ""))
         if len(self.required) > 2 and not self.found_in(headers):
             raise InputError(
                 f"{origin} has none of the study's columns ({', '.join(self.required)}). Check that it is "

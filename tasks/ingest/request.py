@@ -70,7 +70,10 @@ class Request:
     def wanted(self) -> Wanted:
         optional = optional_columns(self.study, external=self.external)
         required = [self.header(name) for name in self.names if name not in optional]
-        return Wanted(required, [self.header(name) for name in optional], list(self.source.columns.values()))
+        hint = " In `where`, double quotes name a column and single quotes hold text."
+        hints = {name: hint for rule in self.rules for name in rule.columns if f'"{name}"' in rule.text}
+        exact = list(self.source.columns.values())
+        return Wanted(required, [self.header(name) for name in optional], exact, hints=hints)
 
     def coding(self, name: str) -> Coding:
         study, treatment = self.study, self.study.treatment

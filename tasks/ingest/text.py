@@ -4,11 +4,13 @@ import codecs
 import csv
 import gzip
 import io
+import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +31,8 @@ MARKED = ("utf-8", "utf-16le", "utf-16be")
 BINARY_SIGNATURES = (b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"%PDF")
 HEAD_BYTES = 2**21
 BLOCK_BYTES = 2**22
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # Its one warning becomes our error.
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,7 @@ def read_text(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
     picked = wanted.pick(origin, shape.headers)
     # Cells beyond the last header must be empty, or the columns may have slipped.
     places = sorted({0, *picked.values(), *range(len(shape.headers), shape.width)})
-    table = _parse(data, shape, places)
-    rows: Ints = np.arange(shape.header_row + 1, shape.header_row + 1 + len(table))
-    if len(table) != lines - shape.header_row or _may_have_blank_rows(table):
-        rows, filled = _survey(data, origin, shape)
-        table, rows = table.filter(filled), rows[filled]
+    table, rows = _filled_rows(data, origin, shape, places, lines)
     if any(table[str(place)].null_count < len(table) for place in range(len(shape.headers), shape.width)):
         raise InputError(
             f"{origin} has {len(shape.headers)} column names and rows of {shape.width} cells. Name every "
@@ -139,8 +139,19 @@ def _regularity(rows: list[list[str]]) -> int:
     return max(map(widths.count, widths), default=0)
 
 
-def _parse(data: bytes, shape: Shape, places: list[int]) -> pa.Table:
-    """The rows that have the right number of cells, as text."""
+def _filled_rows(
+    data: bytes, origin: str, shape: Shape, places: list[int], lines: int
+) -> tuple[pa.Table, Ints]:
+    """The rows that hold anything, and their numbers. Unless each line is such a row, that takes a survey."""
+    with suppress(pa.ArrowInvalid):
+        table = _parse(data, shape, places, "error")
+        if len(table) == lines - shape.header_row and not _may_have_blank_rows(table):
+            return table, np.arange(shape.header_row + 1, lines + 1)
+    numbers, filled = _survey(data, origin, shape)
+    return _parse(data, shape, places, "skip").filter(filled), numbers[filled]
+
+
+def _parse(data: bytes, shape: Shape, places: list[int], if_ragged: Literal["error", "skip"]) -> pa.Table:
     schema = pa.schema({str(place): pa.string() for place in places})
     if shape.start >= len(data):
         return schema.empty_table()
@@ -148,7 +159,9 @@ def _parse(data: bytes, shape: Shape, places: list[int]) -> pa.Table:
         pa.BufferReader(pa.py_buffer(data)[shape.start :]),
         pyarrow.csv.ReadOptions(column_names=list(map(str, range(shape.width))), block_size=BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
-            delimiter=shape.delimiter, newlines_in_values=b'"' in data, invalid_row_handler=lambda row: "skip"
+            delimiter=shape.delimiter,
+            newlines_in_values=b'"' in data,
+            invalid_row_handler=lambda row: if_ragged,
         ),
         pyarrow.csv.ConvertOptions(
             column_types=schema,
@@ -167,7 +180,7 @@ def _may_have_blank_rows(table: pa.Table) -> bool:
 
 
 def _survey(data: bytes, origin: str, shape: Shape) -> tuple[Ints, Bools]:
-    """For each row that `_parse` gave, its number and whether it holds anything. It refuses the others."""
+    """The number of each row of the right width, and whether it holds anything. Other rows must be empty."""
     numbers, filled, ragged = [], [], []
     for number, cells in islice(_strict_records(data, origin, shape.delimiter), shape.header_row, None):
         holds = bool("".join(cells).strip())

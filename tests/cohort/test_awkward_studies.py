@@ -63,7 +63,7 @@ def test_three_treated_patients_are_in_every_training_set():
     results = run(DATA.assign(a=(DATA["id"] <= 3).astype(int)))
     assert np.isfinite(effect(results)).all()
     assert {"small_arm", "fewer_folds"} <= set(results.findings["code"])
-    with pytest.raises(InputError, match="2 rows in the arm '1', and 198 in the arm '0'"):
+    with pytest.raises(InputError, match="rows: 2 in the arm '1', and 198 in the arm '0'"):
         run(DATA.assign(a=(DATA["id"] <= 2).astype(int)))
 
 
@@ -76,5 +76,5 @@ def test_a_rare_outcome_gives_a_warning_and_an_interval_of_some_width(seed):
 
 
 def test_no_events_are_refused():
-    with pytest.raises(InputError, match=r"0 rows with the event 'y'.*no events"):
+    with pytest.raises(InputError, match=r"rows: 0 with the event 'y'.*no events"):
         run(DATA.assign(y=0))

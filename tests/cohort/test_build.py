@@ -172,7 +172,9 @@ def test_folds_spread_doses():
 
 def test_folds_drawn_again_follow_the_seed():
     cohort = cohort_of({"rct": patients(), "ehr": patients(seed=1)}, trial="rct")
-    same, other = (with_new_folds(Study.parse(KEYS | {"seed": seed}), cohort) for seed in (0, 1))
+    same, other = (
+        with_new_folds(Study.parse(KEYS | {"trial": "rct", "seed": seed}), cohort) for seed in (0, 1)
+    )
     np.testing.assert_array_equal(same.folds, cohort.folds)
     assert (other.folds[0] != cohort.folds[0]).mean() > 0.5
 

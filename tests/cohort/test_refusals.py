@@ -15,6 +15,8 @@ REFUSED = [
     (DATA[:0], {"id": "id"}, "no rows"),
     (DATA.assign(a=1), {}, "one arm only"),
     (DATA.assign(a=DATA["a"] + 1), {}, "'1', '2', not 0 and 1, so it has no direction"),
+    (changed(DATA, "a", [2], 9), {}, "column 'a', row 3: the study names no arm for '9'"),
+    (changed(DATA, "bmi", [2], 1e308), {}, "row 3: the value is infinite, or nearly"),
     (changed(DATA, "a", [2], np.nan), {}, "column 'a', row 3: the value is missing"),
     (
         changed(LABELLED, "a", [2], "Screen failure"),
@@ -39,7 +41,7 @@ REFUSED = [
     (DATA, {"outcome": {"column": "y", "bounds": [0, 5]}}, "outside its `bounds`"),
     (DATA.assign(y=3.5), {}, "'y' is constant"),
     (DATA.assign(y=np.nan), {}, "'y' is missing in every row"),
-    (DATA.assign(y=DATA["y"].where(DATA["a"] == 0)), {}, "0 rows in the arm '1' with 'y' observed"),
+    (DATA.assign(y=DATA["y"].where(DATA["a"] == 0)), {}, "rows: 0 in the arm '1' with 'y' observed"),
     (DATA.assign(a=5.0), {"treatment": {"column": "a", "type": "dose"}}, "dose 'a' is constant"),
     (changed(DATA, "days", [5], -1), SURVIVAL, "column 'days', row 6: the time is negative"),
     (changed(DATA, "days", [5], np.nan), SURVIVAL, "column 'days', row 6: the value is missing"),

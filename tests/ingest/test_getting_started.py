@@ -1,5 +1,6 @@
 """`init`, `check` and the schema for editors."""
 
+import json
 import re
 import subprocess
 import sys
@@ -91,6 +92,11 @@ def test_the_schema_catches_mistakes(mistake):
     validator = jsonschema.Draft202012Validator(schema())
     assert validator.is_valid(study | {"learners": {"outcome": ["hal", {"name": "hal", "order": 1}]}})
     assert not validator.is_valid(study | mistake)
+
+
+def test_the_published_schema_is_current():
+    published = json.loads((ROOT / "docs" / "study.schema.json").read_text(encoding="utf-8"))
+    assert published == schema(), "Run: halengine schema > docs/study.schema.json"
 
 
 def test_the_manual_has_every_key():

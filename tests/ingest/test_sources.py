@@ -59,6 +59,7 @@ def test_a_number_written_nan_fails_a_criterion(tmp_path):
     ("where", "message"),
     [
         ("agee > 40", "no column 'agee'. Did you mean 'age'?"),
+        ('site = "Lyon"', "single quotes hold text"),
         ("age >", "must be an SQL condition"),
         ("age > 40 limit 5", "and nothing more"),
         ("age > 40; select 1", "single SELECT"),
@@ -132,6 +133,13 @@ def test_a_query_joins_files_of_different_formats(tmp_path, selected):
     assert "duplicate ids" in refusal(tmp_path, source, id="id")
     source["query"] += " where param = 'primary'"
     assert_same(cohort_from(tmp_path, source, id="id"), cohort_of(data, id="id"))
+
+
+def test_a_query_over_one_file_calls_it_data(tmp_path):
+    source = write(DATA, tmp_path, "csv")
+    assert "no table 'cohort'" in refusal(tmp_path, source | {"query": "from cohort"})
+    query = "with doubled as (select a, y, bmi, site, 2 * age as age from data) from doubled"
+    assert cohort_from(tmp_path, source | {"query": query}).covariates["age"].sum() == 2 * DATA["age"].sum()
 
 
 def test_a_column_that_differs_between_joined_tables_is_ambiguous(tmp_path):

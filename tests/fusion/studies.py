@@ -6,7 +6,11 @@ import halengine
 from validation.fusion_designs import DESIGNS
 
 ADDITIVE = {"order": 1, "max_degree": 1, "knots": 4}
-QUICK = {"folds": 3, "learners": dict.fromkeys(["outcome", "propensity", "missingness"], ADDITIVE)}
+QUICK = {
+    "folds": 3,
+    "repeats": 1,
+    "learners": dict.fromkeys(["outcome", "propensity", "missingness"], ADDITIVE),
+}
 SELECT = {"borrowing": "atmle_select", "assume": "bias_absent_or_large"}
 
 

@@ -50,7 +50,9 @@ def test_selection_is_labelled_wherever_it_appears(tmp_path):
 def test_external_patients_unlike_the_trials_are_flagged():
     data, keys = study()
     data["external"].loc[:200, "W4"] += 5
-    assert "beyond_trial" in codes(run(data, keys, ATMLE))
+    results = run(data, keys, ATMLE)
+    assert "beyond_trial" in codes(results)
+    assert not results.estimates.supported[0]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def test_the_estimated_bias_is_the_true_one(design):
     truth = DESIGNS[design].true_bias("large")
     assert abs(row.bias - truth) < 3 * row.bias_std_error < abs(truth)
     assert "bias_beyond_bound" in codes(results)
+    assert not results.estimates.supported[0]
 
 
 def test_standardising_agrees_with_a_plain_stratified_mean():

@@ -12,7 +12,7 @@ from halengine.estimators.fusion.base import Fusion
 from halengine.estimators.fusion.donors import Donor, find_donors, pool
 from halengine.estimators.fusion.pooled import PooledEffect
 from halengine.estimators.point.overlap import MOST_EXTRAPOLATED
-from halengine.findings import Finding, note, warning
+from halengine.findings import Finding, note, unsupported, warning
 from halengine.steps import Inputs, Step
 
 POOLED_POPULATION = "the trial and external populations, pooled"
@@ -65,7 +65,7 @@ class Adapting(Fusion):
                 f"About {summary.unlike_trial:.0%} of the pooled population is unlike anyone in the trial, "
                 "and its effect is extrapolated. Apply the trial's eligibility criteria with `where`."
             )
-            findings.append(warning("beyond_trial", message))
+            findings.append(unsupported("beyond_trial", message))
         if len(trial) < SMALL_TRIAL:
             message = f"With under {SMALL_TRIAL} trial patients, this interval may be too narrow."
             findings.append(warning("small_trial", message))

@@ -70,7 +70,8 @@ class Bounding(Protecting):
             f"That lies beyond the declared bound of {self.bias_bound:g}, on which this interval rests. "
             "Rely on the protected or trial-only result."
         )
-        return bias_findings(biases, consequence, self.bias_bound)
+        refuted = bias_findings(biases, consequence, self.bias_bound)
+        return [replace(finding, disqualifies=True) for finding in refuted]
 
     def _trade_off(self, evidence: Evidence, contrasts: int) -> tuple[dict[str, float], pd.DataFrame]:
         """One contrast's row at the declared bound, and its results over a grid of bounds."""

@@ -30,7 +30,7 @@ class Encoding:
     @property
     def features(self) -> tuple[Feature, ...]:
         return tuple(
-            Feature(str(name), level)
+            Feature(covariate_name(name), level)
             for name, levels in self.levels.items()
             for level in ([None] if levels is None else [str(levels[code]) for code in _indicated(levels)])
         )
@@ -61,6 +61,11 @@ class Encoding:
                 for code in _indicated(levels):
                     next(columns)[:] = codes == code
         return X
+
+
+def covariate_name(label: Hashable) -> str:
+    """A column's label as text. A bare number would read as a number in a rule."""
+    return label if isinstance(label, str) else f"x{label}"
 
 
 def _indicated(levels: tuple[Any, ...]) -> range:

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from halengine.arrays import Floats
+from halengine.learners.encoding import covariate_name
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.problem import Problem
 from halengine.learners.tabular import Classifier, Predictor, Regressor
@@ -130,7 +131,8 @@ class _Hal(Predictor):
         if not isinstance(given, Integral):
             return given
         columns = list(self.encoding_.levels) if hasattr(self, "encoding_") else []
-        return str(columns[given] if given not in columns and 0 <= int(given) < len(columns) else given)
+        by_position = given not in columns and 0 <= int(given) < len(columns)
+        return covariate_name(columns[given] if by_position else given)
 
     def _learn(self, problems: Sequence[Problem]) -> tuple[list[Any], list[Floats]]:
         settings = self.as_settings()

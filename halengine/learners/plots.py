@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from halengine.arrays import Floats
 from halengine.errors import did_you_mean, refuse
-from halengine.learners.encoding import Encoding
+from halengine.learners.encoding import Encoding, covariate_name
 
 _AVERAGED_ROWS = 500
 _POINTS = 100
@@ -41,7 +41,7 @@ def plot_effects(
     names: Sequence[str],
 ) -> Figure:
     """Partial dependence: the mean prediction when one covariate is set to each value for every row."""
-    levels = {str(name): found for name, found in encoding.levels.items()}
+    levels = {covariate_name(name): found for name, found in encoding.levels.items()}
     refuse(
         [f"{name!r} is not a covariate.{did_you_mean(name, levels)}" for name in names if name not in levels]
     )

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError, did_you_mean, refuse
-from halengine.learners.encoding import Encoding
+from halengine.learners.encoding import Encoding, covariate_name
 from halengine.learners.inputs import as_folds, as_frame, as_labels, as_numbers, as_weights
 from halengine.learners.knots import quantile_grid
 from halengine.learners.problem import Loss, Problem
@@ -43,7 +43,7 @@ class Tabular(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if self._named and all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
-        names = [str(name) for name in frame.columns]
+        names = [covariate_name(name) for name in frame.columns]
         refuse(
             [
                 f"The settings name {name!r}, which is not a column of X."

@@ -101,6 +101,11 @@ class Hal(_Learner):
         flat = isinstance(given, list | tuple) and given and all(isinstance(name, str) for name in given)
         return (given,) if flat else given
 
+    @field_validator("unpenalized", mode="before")
+    @classmethod
+    def _one_name(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else given
+
     @field_validator("monotone")
     @classmethod
     def _sort(cls, given: dict[str, int]) -> dict[str, int]:

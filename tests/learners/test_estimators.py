@@ -219,3 +219,11 @@ def test_bad_input_is_named(settings, arguments, message):
     X, y = sample(40)
     with pytest.raises(InputError, match=message):
         HALRegressor(**settings).fit(**{"X": X, "y": y} | arguments)
+
+
+def test_numbered_columns_are_matched_by_label_and_named_in_rules():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 2)), columns=[7, 0])
+    model = HALRegressor(monotone={0: 1}, unpenalized="x7").fit(X, X[7] - X[0] + rng.normal(size=200))
+    assert model.importance_.set_index("covariate")["importance"].to_dict() == {"x7": 1, "x0": 0}
+    np.testing.assert_array_equal(model.predict(X[[0, 7]]), model.predict(X))

@@ -5,7 +5,7 @@ import textwrap
 from contextlib import ExitStack
 from pathlib import Path
 
-from prefect import flow
+from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.utilities.annotations import quote
 
@@ -58,6 +58,7 @@ def _publish(manifest: Manifest, look: Look, store: ParquetStore, out: Path) -> 
             write_run(draft, tables, manifest)
             record_run(store, seal(draft, manifest))
         text = summary(tables, manifest)
+        get_run_logger().info("%s", text)
         create_markdown_artifact(
             textwrap.indent(text, "    "),  # a code block, in which the user's labels stay text
             key=re.sub("[^a-z0-9]+", "-", f"halengine {manifest['study']['name']}".lower()),

@@ -11,6 +11,7 @@ from typing import Any
 
 from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
+from halengine.cohort.source import ROW
 from halengine.keys import content_key, table_digest
 from halengine.plan import Plan, make_plan
 from halengine.simulation.plan import blinded, plan_simulation
@@ -61,9 +62,12 @@ class Intake:
             source = open_source(self._reading, name, self.path.parent)
             key = source.key
             if key is None:
-                # Only reading a database shows whether it has changed.
+                # Only reading a database shows whether it has changed. The order of its rows is no change.
                 self._snapshots[name] = tables = source.read()
-                key = content_key("ingest", {part: table_digest(table) for part, table in tables.items()})
+                digests = [
+                    table_digest(table.drop(columns=ROW, errors="ignore")) for table in tables.values()
+                ]
+                key = content_key("ingest", digests)
             files = dict(zip(source.inputs["file"], source.inputs["sha256"], strict=True))
             self._inputs[name] = Input(key, files, source.read)
         return self._inputs[name]

@@ -32,9 +32,9 @@ def test_every_listed_view_can_be_read(ask):
 def test_the_influence_curve_gives_the_standard_error(ask):
     table = ask(
         """select any_value(std_error) as stated, stddev(influence) / sqrt(count(*)) as derived
-        from influence join estimates using (run_id, analysis, contrast) where role = 'primary'"""
+        from influence join estimates using (run_id, analysis, contrast) where role = 'companion'"""
     )
-    assert table["derived"][0] == pytest.approx(table["stated"][0], rel=0.05)
+    assert table["derived"][0] == pytest.approx(table["stated"][0], rel=0.01)
 
 
 def test_predictions_join_the_cohort_and_the_source_file(ask):

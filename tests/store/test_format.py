@@ -5,8 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from halengine.cohort.build import build_cohort
+from halengine.plan import make_plan
+from halengine.refresh.look import next_look
+from halengine.spec.sources import StudyFile
 from halengine.store.collect import collect_garbage
 from halengine.store.parquet import open_store
+from halengine.store.runs import readable_runs
 from tasks.query import query
 from tasks.verify import verify_run
 from tests.flows.studies import patients
@@ -36,3 +41,11 @@ def test_its_tables_can_be_queried(store):
 
 def test_collection_keeps_all_of_it(store):
     assert collect_garbage(open_store(store)).size == 0
+
+
+def test_its_sequence_continues(store):
+    (previous,) = readable_runs(open_store(store))
+    study = StudyFile.parse(previous["study"])
+    cohort = build_cohort(study, {"registry": patients(300)})
+    look = next_look(make_plan(study, cohort), cohort, previous, open_store(store))
+    assert (look.sequence, look.number, look.reason) == (1, 3, "")

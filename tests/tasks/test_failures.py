@@ -10,7 +10,7 @@ CELL = "cell-" + "4417"
 
 
 def raised(work):
-    with pytest.raises(Exception, match=".") as caught, discreetly("fitting"):
+    with pytest.raises((InputError, RunError)) as caught, discreetly("fitting"):
         work()
     return caught.value, "".join(traceback.format_exception(caught.value))
 

@@ -13,11 +13,13 @@ from halengine.arrays import Floats, Ints
 from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, total, zeros
 
 PADDING = 8
+WORK_ROWS = 6
 
 _DAMPING = 1e-11
 """Added to the Hessian's diagonal, relatively. It shortens steps along collinear directions, and no more."""
 _STRICTER = 0.1
 """Models are solved to this share of the slack."""
+_STILL_LEADS = 0.7
 _TIE = 1 + 1e-9
 
 
@@ -45,8 +47,9 @@ class Penalty(NamedTuple):
 @kernel
 def find_violations(
     beta: Floats, variables: Ints, gradient: Floats, penalty: Penalty, slopes: Floats, worst: Floats
-) -> None:
-    """Gather the working variables' `slopes`, and find each lane's `worst` violation, in slacks."""
+) -> bool:
+    """Gather the working variables' `slopes`, find each lane's `worst` violation, and say if all can pass."""
+    settled = True
     for lane in range(len(worst)):
         most, upper, lower = 0.0, penalty.upper[lane], penalty.lower[lane]
         for j in range(len(variables)):
@@ -54,7 +57,8 @@ def find_violations(
             highest = -lower[j] if beta[lane, j] < 0 else upper[j]
             lowest = upper[j] if beta[lane, j] > 0 else -lower[j]
             most = max(most, max(slope - highest, lowest - slope) / penalty.slack[lane, j])
-        worst[lane] = most
+        worst[lane], settled = most, settled and most <= 1
+    return settled
 
 
 @kernel
@@ -78,19 +82,23 @@ def judge_step(
 
 @kernel
 def minimise(
-    models: Models, lanes: Ints, slopes: Floats, penalty: Penalty, work: Floats, shortlist: Ints
-) -> None:
+    models: Models, lanes: Ints, order: Ints, slopes: Floats, penalty: Penalty, work: Floats, shortlist: Ints
+) -> bool:
     """Move the coefficients of `lanes` to the minimum of their penalised models, whose `slopes` are given.
 
-    A lane whose factor is full stops short, no worse than it started.
+    Ties go by `order`. A lane whose factor is full stops short, no worse than it started; the result says
+    whether none did.
     """
+    complete = True
     for lane in lanes:
-        models.n_active[lane] = _minimise_lane(models, lane, slopes[lane], penalty, work, shortlist)
+        models.n_active[lane] = _minimise_lane(models, lane, order, slopes[lane], penalty, work, shortlist)
+        complete &= models.n_active[lane] + PADDING < models.factors.shape[1]
+    return complete
 
 
 @subroutine
 def _minimise_lane(
-    models: Models, lane: int, gradient: Floats, penalty: Penalty, work: Floats, shortlist: Ints
+    models: Models, lane: int, order: Ints, gradient: Floats, penalty: Penalty, work: Floats, shortlist: Ints
 ) -> int:
     H, R, beta = models.hessians[lane], models.factors[lane], models.coefficients[lane]
     active, k, size = models.active[lane], models.n_active[lane], len(gradient)
@@ -112,7 +120,7 @@ def _minimise_lane(
     _solve_transposed(R, k, pull)
 
     listed = 0
-    for _ in range(100 + 20 * size):
+    for turn in range(100 + 20 * size):
         for a in range(k):
             step[a] = pull[a]
         _solve(R, k, step)
@@ -133,16 +141,12 @@ def _minimise_lane(
             k -= 1
             continue
 
-        # Pricing every variable is dear, so those that violated last time are tried first.
-        for s in range(listed):
-            j = shortlist[s]
-            slope[j] = gradient[j] - _dot(H[j], moved, size)
-        listed, j = _keep_violators(shortlist, listed, slope, sign, upper, lower, slack)
-        if not listed:
-            _price(H, gradient, moved, slope, shortlist)
-            listed, j = _keep_violators(shortlist, size, slope, sign, upper, lower, slack)
-            if not listed:
-                break
+        j, listed = _choose(H, gradient, upper, lower, slack, work, shortlist, listed, turn)
+        if j < 0:
+            listed = _price(H, gradient, upper, lower, slack, work, order, shortlist, turn)
+            j, listed = _choose(H, gradient, upper, lower, slack, work, shortlist, listed, turn)
+        if j < 0:
+            break
         if k + PADDING >= len(R):
             break
         _append(H, R, active, k, j, step)
@@ -153,32 +157,70 @@ def _minimise_lane(
 
 
 @subroutine
-def _price(H: Floats, gradient: Floats, moved: Floats, slope: Floats, shortlist: Ints) -> None:
-    """Compute the model's gradient for every variable, and shortlist them all."""
-    size = len(gradient)
+def _price(
+    H: Floats,
+    gradient: Floats,
+    upper: Floats,
+    lower: Floats,
+    slack: Floats,
+    work: Floats,
+    order: Ints,
+    shortlist: Ints,
+    turn: int,
+) -> int:
+    """Compute every variable's slope, and shortlist the inactive ones that should enter."""
+    size, listed = len(gradient), 0
+    sign, moved, slope, priced = work[0], work[1], work[2], work[5]
     for j in range(size):
-        slope[j], shortlist[j] = gradient[j], j
+        slope[j], priced[j] = gradient[j], turn
     for j in range(size):
         change, row = -moved[j], H[j]
         for i in range(0, size if change != 0 else 0, 4):
             add_to(slope, i, change * load(row, i, QUAD))
+    for j in order:
+        if sign[j] == 0 and max(slope[j] - upper[j], -slope[j] - lower[j]) > _STRICTER * slack[j]:
+            shortlist[listed] = j
+            listed += 1
+    return listed
 
 
 @subroutine
-def _keep_violators(
-    shortlist: Ints, listed: int, slope: Floats, sign: Floats, upper: Floats, lower: Floats, slack: Floats
+def _choose(
+    H: Floats,
+    gradient: Floats,
+    upper: Floats,
+    lower: Floats,
+    slack: Floats,
+    work: Floats,
+    shortlist: Ints,
+    listed: int,
+    turn: int,
 ) -> tuple[int, int]:
-    """Keep the inactive variables that should enter; return their number and the first of the worst."""
-    kept, worst, most = 0, -1, 0.0
-    for s in range(listed):
-        j = shortlist[s]
-        excess = max(slope[j] - upper[j], -slope[j] - lower[j])
-        if sign[j] == 0 and excess > _STRICTER * slack[j]:
-            shortlist[kept] = j
-            kept += 1
+    """Take the first of the worst violators off the shortlist; return it (or -1) and the list's length.
+
+    Violations mostly shrink as others enter, so a slope is only brought up to date when it leads.
+    """
+    moved, slope, priced = work[1], work[2], work[5]
+    while listed:
+        place, most = 0, 0.0
+        for s in range(listed):
+            j = shortlist[s]
+            excess = max(slope[j] - upper[j], -slope[j] - lower[j])
             if excess > most:
-                worst, most = j, excess * _TIE
-    return kept, worst
+                place, most = s, excess * _TIE
+        j = shortlist[place]
+        if priced[j] != turn:
+            slope[j], priced[j] = gradient[j] - _dot(H[j], moved, len(gradient)), turn
+        excess = max(slope[j] - upper[j], -slope[j] - lower[j])
+        needed = excess > _STRICTER * slack[j]
+        if needed and excess < _STILL_LEADS * most:
+            continue
+        listed -= 1
+        for s in range(place, listed):
+            shortlist[s] = shortlist[s + 1]
+        if needed:
+            return j, listed
+    return -1, 0
 
 
 @subroutine

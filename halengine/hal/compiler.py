@@ -15,7 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba import njit, types
 from numba.core.cgutils import pack_array, unpack_tuple
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 Width = tuple[int, ...]
 """A tuple as long as the vectors wanted. Its length is part of its type, so kernels specialise on it."""
@@ -42,8 +42,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels of the same file call."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
-    return njit(**options)(function)
+    return register_jitable(**_OPTIONS)(function)
 
 
 _instruction: Callable[[Any], Callable[..., Any]] = intrinsic
@@ -133,6 +132,30 @@ def total(_: Any, vector: Any) -> Any:
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(vector), generate
+
+
+@_instruction
+def transpose(_: Any, source: Any, offset: Any, target: Any, place: Any) -> Any:
+    """Copy a 4 x 4 square of one matrix to another, transposed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def rows(first: int) -> list[Any]:
+            matrix = context.make_array(signature.args[first])(context, builder, arguments[first])
+            corner, stride = (
+                builder.gep(matrix.data, [arguments[first + 1]]),
+                builder.extract_value(matrix.shape, 1),
+            )
+            starts = (builder.gep(corner, [builder.mul(stride, stride.type(row))]) for row in range(4))
+            return [builder.bitcast(start, _QUAD.as_pointer()) for start in starts]
+
+        quads = [builder.load(address, typ=_QUAD, align=8) for address in rows(0)]
+        for halves in ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7]):
+            masks = map(ir.VectorType(_INDEX, 4), halves)
+            quads = [builder.shuffle_vector(*quads[i : i + 2], mask) for mask in masks for i in (0, 2)]
+        for quad, address in zip(quads, rows(2), strict=True):
+            builder.store(quad, address, align=8)
+
+    return types.void(source, types.intp, target, types.intp), generate
 
 
 def _define(operations: tuple[Any, ...], instruction: str) -> None:

@@ -11,11 +11,14 @@ from halengine.hal.basis import Basis
 from halengine.hal.factors import POWERS
 from halengine.hal.grid import Cells, Grid, Scratch
 from halengine.hal.memory import aligned, check_budget
+from halengine.hal.sweep import Sweep, can_sweep
 from halengine.hal.threads import in_parallel
 
 _CHUNK_ROWS = 2048
 _MOST_CHUNK_ROWS = 2**16
-_TERMS_AT_A_TIME = 128
+_VALUES_AT_A_TIME = 2**17
+_SWEEP_BLOCKS = 30
+"""A row of a listed block takes as much memory as it does in this many crossed blocks."""
 
 
 def check_size(n_rows: int, n_terms: int, n_folds: int, n_blocks: int = 0) -> None:
@@ -30,6 +33,8 @@ class Chunk:
 
     rows: slice
     cells: Cells
+    sweeps: dict[int, Sweep]
+    """By block."""
 
 
 class Design:
@@ -43,10 +48,12 @@ class Design:
             )
         if X.size and not 0 <= X.min() <= X.max() <= 1:
             raise InputError("X must be scaled to [0, 1], with no missing values.")
-        check_size(len(X), basis.size, n_folds, len(basis.blocks))
+        check_size(len(X), basis.size, n_folds, len(basis.blocks) + _SWEEP_BLOCKS * len(basis.points))
         self.basis, self.X = basis, X
         self._listed = np.zeros(len(basis.blocks), bool)
         self._listed[list(basis.points)] = True
+        listed = {b: basis.terms(np.arange(*basis.starts[b : b + 2])) for b in basis.points}
+        self._swept = {b: terms for b, terms in listed.items() if can_sweep(terms)}
         self._grid = _lay_out(basis, ((X == 0) | (X == 1)).all(axis=0), self._listed)
         widest = np.maximum(basis.axis_sizes, np.diff(self._grid.axis_cells) * self._grid.axis_powers)
         self._table_size = int(
@@ -54,16 +61,24 @@ class Design:
         )
         check_budget(400.0 * self._table_size, "The largest block of the basis")
         # Every chunk pays for the suffix sums, so many knots call for long chunks.
-        wanted = 8 * self._grid.table_sizes.sum() // max(len(basis.blocks), 1)
+        wanted = (
+            8
+            * (self._grid.table_sizes.sum() + sum(map(len, self._swept.values())))
+            // max(len(basis.blocks), 1)
+        )
         count = -(-len(X) // min(max(_CHUNK_ROWS, wanted), _MOST_CHUNK_ROWS))
         count += count % 2 * (count > 1)  # so that two threads finish together
         self.chunk_rows = int(-(-len(X) // count))
+        self._unswept = {
+            b: [(basis.starts[b] + part, terms[part]) for part in self._batches(np.arange(len(terms)))]
+            for b, terms in listed.items()
+            if b not in self._swept
+        }
         self.chunks = in_parallel(self._sort, -(-len(X) // self.chunk_rows), n_jobs)
 
     def scratch(self, lanes: int) -> Scratch:
         """Working memory for one thread."""
-        powers = np.append(self._grid.axis_powers, 1)[self._grid.block_axes]
-        count = int(powers[~self._listed].prod(axis=1).max(initial=1))
+        count = int(self._grid.counts.max(initial=1))
         monomials = aligned(count, self.chunk_rows + -self.chunk_rows % 16 + 8)
         monomials[0] = 1.0
         size = self._table_size * lanes
@@ -75,8 +90,8 @@ class Design:
         """Add to `out` (row, lane) the chosen blocks' terms times `coefficients` (term, lane)."""
         grid.predict(self._grid, chunk.cells, blocks, coefficients, out, scratch, (0,) * out.shape[1])
         if self.basis.points:
-            used = self._listed_terms(blocks)
-            for terms in _batches(used[coefficients[used].any(axis=1)]):
+            used = np.flatnonzero(np.repeat(blocks & self._listed, np.diff(self.basis.starts)))
+            for terms in self._batches(used[coefficients[used].any(axis=1)]):
                 out += self.basis.terms(terms).evaluate(self.X[chunk.rows]) @ coefficients[terms]
 
     def correlate(
@@ -84,12 +99,17 @@ class Design:
     ) -> None:
         """Add to `out` (term, lane) the chosen blocks' inner products with `residuals` (row, lane)."""
         grid.correlate(self._grid, chunk.cells, blocks, residuals, out, scratch, (0,) * out.shape[1])
-        if self.basis.points:
-            for terms in _batches(self._listed_terms(blocks)):
-                out[terms] += self.basis.terms(terms).evaluate(self.X[chunk.rows]).T @ residuals
+        for b, sweep in chunk.sweeps.items():
+            if blocks[b]:
+                sweep.correlate(residuals, out[self.basis.starts[b] :])
+        for b, batches in self._unswept.items():
+            for indices, terms in batches if blocks[b] else ():
+                out[indices] += terms.evaluate(self.X[chunk.rows]).T @ residuals
 
-    def _listed_terms(self, blocks: Bools) -> Ints:
-        return np.flatnonzero(np.repeat(blocks & self._listed, np.diff(self.basis.starts)))
+    def _batches(self, terms: Ints) -> list[Ints]:
+        """Terms in lots whose values on a chunk stay in cache."""
+        size = max(16, _VALUES_AT_A_TIME // self.chunk_rows)
+        return [terms[start : start + size] for start in range(0, len(terms), size)]
 
     def _sort(self, chunk: int) -> Chunk:
         rows = slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, len(self.X)))
@@ -105,7 +125,7 @@ class Design:
         )
         bins = np.empty((len(self._grid.axis_columns), n), np.int32)
         grid.sort_into_cells(self._grid, cells, bins, np.empty(n, np.int32), np.empty(self._table_size, int))
-        return Chunk(rows, cells)
+        return Chunk(rows, cells, {b: Sweep(terms, self.X[rows]) for b, terms in self._swept.items()})
 
 
 def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
@@ -116,10 +136,6 @@ def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
     for chunk in design.chunks:
         design.correlate(chunk, np.ones(len(basis.blocks), bool), lanes[chunk.rows], gradient, scratch)
     return basis.steepest(gradient[:, 0])
-
-
-def _batches(terms: Ints) -> list[Ints]:
-    return [terms[start : start + _TERMS_AT_A_TIME] for start in range(0, len(terms), _TERMS_AT_A_TIME)]
 
 
 def _lay_out(basis: Basis, binary: Bools, listed: Bools) -> Grid:
@@ -145,6 +161,7 @@ def _lay_out(basis: Basis, binary: Bools, listed: Bools) -> Grid:
         degrees=(basis.block_axes >= 0).sum(axis=1) * ~listed,
         block_starts=basis.starts,
         table_sizes=np.append(np.diff(axis_cells) * powers, 1)[basis.block_axes].prod(axis=1) * ~listed,
+        counts=np.append(powers, 1)[basis.block_axes].prod(axis=1) * ~listed,
         axis_columns=basis.axis_columns,
         axis_factors=np.append(basis.axis_starts, len(axis)),
         axis_cells=axis_cells,

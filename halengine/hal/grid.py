@@ -10,10 +10,11 @@ A table of moments is indexed by (cell, power) of each axis in turn, and last by
 
 from typing import NamedTuple
 
-import numpy as np
-
 from halengine.arrays import Bools, Floats, Ints
 from halengine.hal.compiler import Width, add_to, kernel, load, store, subroutine, zeros
+
+_BILINEAR = 4
+"""A block with this many monomials has 1, z, x and xz, which are quicker to compute than to fetch."""
 
 
 class Grid(NamedTuple):
@@ -23,6 +24,8 @@ class Grid(NamedTuple):
     degrees: Ints
     block_starts: Ints
     table_sizes: Ints
+    counts: Ints
+    """Each block's number of monomials."""
     axis_columns: Ints
     axis_factors: Ints
     """Where each axis starts among the factors, and last their number."""
@@ -57,6 +60,18 @@ class Scratch(NamedTuple):
     spare: Floats
     monomials: Floats
     places: Ints
+
+
+class _Monomials(NamedTuple):
+    """A block's monomials, of which the first is always 1."""
+
+    number: int
+    places: Ints
+    """Where each one's moment lies, from the start of a cell."""
+    values: Floats
+    """By monomial and row, unless the block is bilinear in `x` and `z`."""
+    x: Floats
+    z: Floats
 
 
 @kernel
@@ -115,20 +130,22 @@ def _bin(x: Floats, thresholds: Floats, out: Ints) -> None:
 
 
 @subroutine
-def _fill_monomials(grid: Grid, b: int, X: Floats, monomials: Floats, places: Ints) -> int:
-    """Compute a block's monomials (the first is always 1) and their places in a cell; return their number."""
+def _find_monomials(grid: Grid, b: int, X: Floats, scratch: Scratch) -> _Monomials:
     count = stride = 1
+    x = z = X[0]
     for a in range(grid.degrees[b] - 1, -1, -1):
         axis = grid.block_axes[b, a]
-        x, (_, n_cells, powers) = X[grid.axis_columns[axis]], _shape(grid, axis)
+        _, n_cells, powers = _shape(grid, axis)
+        if powers > 1:
+            x, z = X[grid.axis_columns[axis]], x
         for m in range(count, count * powers):
-            lower, higher = monomials[m - count], monomials[m]
-            for i in range(len(x)):
+            scratch.places[m] = scratch.places[m - count] + stride
+            lower, higher = scratch.monomials[m - count], scratch.monomials[m]
+            for i in range(0 if grid.counts[b] == _BILINEAR else len(x)):
                 higher[i] = lower[i] * x[i]
-            places[m] = places[m - count] + stride
         count *= powers
         stride *= powers * n_cells
-    return count
+    return _Monomials(count, scratch.places, scratch.monomials, x, z)
 
 
 @kernel
@@ -143,8 +160,8 @@ def correlate(
         table, spare, size = scratch.table, scratch.spare, grid.table_sizes[b]
         for place in range(size):
             store(table, place * lanes, zeros(width))
-        count = _fill_monomials(grid, b, cells.X, scratch.monomials, scratch.places)
-        _sum_cells(cells, b, scratch.monomials[:count], scratch.places, residuals, table, width)
+        monomials = _find_monomials(grid, b, cells.X, scratch)
+        _sum_cells(cells, b, monomials, residuals, table, width)
         outer = 1
         for a in range(grid.degrees[b]):
             axis = grid.block_axes[b, a]
@@ -176,57 +193,63 @@ def predict(
             outer //= n_factors
             _factors_to_polynomials(grid, axis, outer, size, table, spare, width)
             table, spare, size = spare, table, size * n_cells * powers
-        count = _fill_monomials(grid, b, cells.X, scratch.monomials, scratch.places)
-        _spread_cells(cells, b, scratch.monomials[:count], scratch.places, table, out, width)
+        monomials = _find_monomials(grid, b, cells.X, scratch)
+        _spread_cells(cells, b, monomials, table, out, width)
 
 
 @subroutine
 def _sum_cells(
-    cells: Cells, b: int, monomials: Floats, places: Ints, residuals: Floats, table: Floats, width: Width
+    cells: Cells, b: int, monomials: _Monomials, residuals: Floats, table: Floats, width: Width
 ) -> None:
-    lanes, count, rows = len(width), len(monomials), cells.rows
+    (count, places, values, x, z), lanes = monomials, len(width)
     for run in range(cells.block_runs[b], cells.block_runs[b + 1]):
-        first, last, cell = cells.run_edges[run], cells.run_edges[run + 1], cells.run_places[run]
+        rows, cell = cells.rows[cells.run_edges[run] : cells.run_edges[run + 1]], cells.run_places[run]
         for m in range(0, count - 3, 4):
             s0 = s1 = s2 = s3 = zeros(width)
-            for entry in range(first, last):
-                i = rows[np.uint64(entry)]
-                residual = load(residuals, i * lanes, width)
-                s0, s1 = s0 + monomials[m, i] * residual, s1 + monomials[m + 1, i] * residual
-                s2, s3 = s2 + monomials[m + 2, i] * residual, s3 + monomials[m + 3, i] * residual
+            if count == _BILINEAR:
+                for i in rows:
+                    r = load(residuals, i * lanes, width)
+                    s0, s1, s2, s3 = s0 + r, s1 + z[i] * r, s2 + x[i] * r, s3 + x[i] * z[i] * r
+            else:
+                for i in rows:
+                    r = load(residuals, i * lanes, width)
+                    s0, s1 = s0 + values[m, i] * r, s1 + values[m + 1, i] * r
+                    s2, s3 = s2 + values[m + 2, i] * r, s3 + values[m + 3, i] * r
             store(table, (cell + places[m]) * lanes, s0)
             store(table, (cell + places[m + 1]) * lanes, s1)
             store(table, (cell + places[m + 2]) * lanes, s2)
             store(table, (cell + places[m + 3]) * lanes, s3)
-        for m in range(count - count % 4, count):
+        for m in range(count & -4, count):
             s0 = zeros(width)
-            for entry in range(first, last):
-                i = rows[np.uint64(entry)]
-                s0 += monomials[m, i] * load(residuals, i * lanes, width)
+            for i in rows:
+                s0 += (values[m, i] if m else 1.0) * load(residuals, i * lanes, width)
             store(table, (cell + places[m]) * lanes, s0)
 
 
 @subroutine
 def _spread_cells(
-    cells: Cells, b: int, monomials: Floats, places: Ints, table: Floats, out: Floats, width: Width
+    cells: Cells, b: int, monomials: _Monomials, table: Floats, out: Floats, width: Width
 ) -> None:
-    lanes, count, rows = len(width), len(monomials), cells.rows
+    (count, places, values, x, z), lanes = monomials, len(width)
     for run in range(cells.block_runs[b], cells.block_runs[b + 1]):
-        first, last, cell = cells.run_edges[run], cells.run_edges[run + 1], cells.run_places[run]
+        rows, cell = cells.rows[cells.run_edges[run] : cells.run_edges[run + 1]], cells.run_places[run]
         for m in range(0, count - 3, 4):
             c0 = load(table, (cell + places[m]) * lanes, width)
             c1 = load(table, (cell + places[m + 1]) * lanes, width)
             c2 = load(table, (cell + places[m + 2]) * lanes, width)
             c3 = load(table, (cell + places[m + 3]) * lanes, width)
-            for entry in range(first, last):
-                i = rows[np.uint64(entry)]
-                value = load(out, i * lanes, width) + monomials[m, i] * c0 + monomials[m + 1, i] * c1
-                store(out, i * lanes, value + monomials[m + 2, i] * c2 + monomials[m + 3, i] * c3)
-        for m in range(count - count % 4, count):
+            if count == _BILINEAR:
+                for i in rows:
+                    value = load(out, i * lanes, width) + c0 + z[i] * c1
+                    store(out, i * lanes, value + x[i] * c2 + x[i] * z[i] * c3)
+            else:
+                for i in rows:
+                    value = load(out, i * lanes, width) + values[m, i] * c0 + values[m + 1, i] * c1
+                    store(out, i * lanes, value + values[m + 2, i] * c2 + values[m + 3, i] * c3)
+        for m in range(count & -4, count):
             c0 = load(table, (cell + places[m]) * lanes, width)
-            for entry in range(first, last):
-                i = rows[np.uint64(entry)]
-                add_to(out, i * lanes, monomials[m, i] * c0)
+            for i in rows:
+                add_to(out, i * lanes, (values[m, i] if m else 1.0) * c0)
 
 
 @subroutine

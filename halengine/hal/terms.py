@@ -6,12 +6,15 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.errors import InputError
-from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, total, zeros
+from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, transpose, zeros
 from halengine.hal.factors import PIECES, Factors
 from halengine.hal.memory import aligned
 
 TILE = 128
 """Rows evaluated at a time, so that the values stay in cache."""
+PANEL = 32
+"""Terms whose cross products with another are summed at a time: enough to hide the latency of a sum."""
+_WIDE = (0,) * PANEL
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +68,26 @@ class Terms:
     def evaluate(self, X: Floats) -> Floats:
         """The terms' values, one row for each row of `X`."""
         X, values = self._checked(X), np.empty((len(self), len(X)))
-        _evaluate(self.factors, self.products, X, values, self.scratch())
+        _evaluate(self.factors, self.products, X, values, self._scratch())
         return values.T
 
     def combine(self, X: Floats, coefficients: Floats) -> Floats:
         """`evaluate(X) @ coefficients`, without the matrix."""
         X, sums = self._checked(X), aligned(len(X) + 4)
         used = np.flatnonzero(coefficients)
-        _combine(self.factors, self.products[used], X, coefficients[used], sums, self.scratch())
+        _combine(self.factors, self.products[used], X, coefficients[used], sums, self._scratch())
         return sums[: len(X)]
+
+    def add_cross_products(self, X: Floats, weights: Floats, edges: Ints, out: Floats) -> None:
+        """Add to `out[g, s, t]` the weighted sum over rows `edges[g]:edges[g + 1]` of new term s x term t.
+
+        The new terms are the last `out.shape[1]`. Only entries with t up to s's own place are complete, and
+        rows of `out` must be `PANEL` longer than that.
+        """
+        nonzero, panel = np.empty((out.shape[1], TILE + 1), np.uint32), aligned(TILE, PANEL)
+        _add_cross_products(
+            self.factors, self.products, X, weights, edges, out, nonzero, panel, self._scratch(out.shape[1])
+        )
 
     def _checked(self, X: Floats) -> Floats:
         X = np.ascontiguousarray(X, float)
@@ -81,9 +95,9 @@ class Terms:
             raise InputError("X must be a matrix with the columns that the basis was made for.")
         return X
 
-    def scratch(self) -> Floats:
-        """Room for a tile of each term and each factor, and a few more."""
-        return aligned(len(self) + len(self.factors.column) + 10, TILE, zeroed=False)
+    def _scratch(self, more: int = 0) -> Floats:
+        """Room for a tile of each term and each factor, and a panel more."""
+        return aligned(len(self) + len(self.factors.column) + PANEL + more, TILE, zeroed=False)
 
 
 @subroutine
@@ -138,46 +152,36 @@ def _combine(
 
 
 @kernel
-def add_cross_products(
+def _add_cross_products(
     factors: Factors,
     products: Ints,
     X: Floats,
     weights: Floats,
     edges: Ints,
     out: Floats,
+    nonzero: Ints,
+    panel: Floats,
     scratch: Floats,
 ) -> None:
-    """Add to `out[g, s, t]` the weighted sum, over rows `edges[g]:edges[g + 1]`, of new term s times term t.
-
-    The new terms are the last `out.shape[1]`; only the entries with t up to s's own place are complete.
-    """
+    """Splines are zero on most rows, so each new term lists its other rows, and last their number."""
     count, new = len(products), out.shape[1]
-    x, weighted, tile = scratch[0], scratch[1:5], scratch[5:]
+    weighted, tile = scratch[:new], scratch[new:]
     for g in range(len(edges) - 1):
         for start in range(edges[g], edges[g + 1], TILE):
             rows = min(TILE, edges[g + 1] - start)
             _fill_tile(factors, products, X[start : start + rows], tile)
-            for i in range(TILE):
-                x[i] = weights[start + i] if i < rows else 0.0
-            for s in range(0, new, 4):
-                for i in range(0, 4 * TILE, 4):
-                    values = load(tile, (count - new + s) * TILE + i, QUAD)
-                    store(weighted, i, values * load(x, i % TILE, QUAD))
-                for t in range(0, min(count, count - new + s + 4), 2):
-                    _add_products(weighted, tile[t:], rows, out[g, s:], t)
-
-
-@subroutine
-def _add_products(left: Floats, right: Floats, rows: int, out: Floats, t: int) -> None:
-    """Four rows of `left` against two of `right`: eight sums, which hide the latency of each other."""
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = zeros(QUAD)
-    for i in range(0, rows, 4):
-        first, second = load(right, i, QUAD), load(right, TILE + i, QUAD)
-        a, b = load(left, i, QUAD), load(left, TILE + i, QUAD)
-        c, d = load(left, 2 * TILE + i, QUAD), load(left, 3 * TILE + i, QUAD)
-        a0, b0, c0, d0 = a0 + a * first, b0 + b * first, c0 + c * first, d0 + d * first
-        a1, b1, c1, d1 = a1 + a * second, b1 + b * second, c1 + c * second, d1 + d * second
-    sums = (total(a0), total(a1)), (total(b0), total(b1)), (total(c0), total(c1)), (total(d0), total(d1))
-    for s in range(min(4, len(out))):
-        out[s, t] += sums[s][0]
-        out[s, t + 1] += sums[s][1]
+            for s in range(new):
+                values, row_weights, found = tile[count - new + s], weights[start:], np.uint64(0)
+                for i in range(rows):
+                    nonzero[s, found], weighted[s, found] = i * PANEL, values[i] * row_weights[i]
+                    found += np.uint64(values[i] != 0)
+                nonzero[s, TILE] = found
+            for t in range(0, count, PANEL):
+                for c in range(0, min(PANEL, count - t), 4):
+                    for i in range(0, rows, 4):
+                        transpose(tile, (t + c) * TILE + i, panel, i * PANEL + c)
+                for s in range(max(0, t - count + new), new):
+                    sums, places, values = zeros(_WIDE), nonzero[s], weighted[s]
+                    for e in range(places[TILE]):
+                        sums += values[e] * load(panel, places[e], _WIDE)
+                    add_to(out, (g * new + s) * out.shape[2] + t, sums)

@@ -60,6 +60,7 @@ class _Reading(NamedTuple):
     risk: float
     training_risk: float
     n_terms: int
+    """In the lane that has most."""
     converged: bool
 
 
@@ -69,7 +70,7 @@ class Walk:
     def __init__(self, objective: Objective, prices: Floats) -> None:
         scale, null = objective.rows.scale, _null_guess(objective)
         self.descent = Descent(objective, prices, null, finest=1e-13 * scale)
-        self.descent.refit(null, np.zeros(objective.n_lanes), 1e-9 * scale)
+        self.descent.refit(np.zeros(objective.n_lanes), 1e-9 * scale)
         gradients = self.descent.steepest_gradients()
         self.has_signal = bool((gradients > 1e-8 * scale)[prices[-1] < np.inf].any())
         self.alpha_max = float((gradients / prices[-1]).max()) if self.has_signal else 1e-4 * scale
@@ -99,16 +100,16 @@ class Walk:
         )
         descent.move_to(start)
         self._alpha = None
-        converged = descent.refit(start, np.zeros(objective.n_lanes), slack, _STEPS_TO_RELAX)
+        converged = descent.refit(np.zeros(objective.n_lanes), slack, _STEPS_TO_RELAX)
         if objective.rows.loss.quadratic:
             return bool(converged.all()), False
         before, after = start.coefficients, descent.point.on(start.variables)
         separated = ~converged | (
-            descent.working.furthest_shift(Point(start.variables, after - before)) > _RUNAWAY
+            descent.working.hessians.furthest_shift(start.variables, after - before) > _RUNAWAY
         )
         if separated.any():
-            descent.move_to(Point(start.variables, np.where(separated[:, None], before, after)))
-            converged = descent.refit(start, np.where(separated, _KEPT_IF_SEPARATED * alpha, 0.0), slack)
+            descent.move_to(start)
+            converged = descent.refit(np.where(separated, _KEPT_IF_SEPARATED * alpha, 0.0), slack)
         return bool(converged.all()), bool(separated.any())
 
     def follow(self, alphas: Floats, patience: int | None) -> Curve:
@@ -152,7 +153,7 @@ class Walk:
 
     def _read(self, alpha: float, roughly: bool = True) -> _Reading:
         converged = self.go_to(alpha, roughly)
-        state, n_terms = self.descent.state, int(np.count_nonzero(self.visited[alpha].coefficients[-1]))
+        state, n_terms = self.descent.state, int((self.visited[alpha].coefficients != 0).sum(axis=1).max())
         losses = state.held_out_loss[:-1]
         return _Reading(alpha, losses, float(losses.sum()), float(state.loss[-1]), n_terms, converged)
 

@@ -286,3 +286,15 @@ def test_a_basis_too_large_for_memory_is_refused_before_allocation():
         Path(basis, np.zeros((10, 3)), np.zeros(10))
     with pytest.raises(InputError, match="GB"):
         check_size(50_000, 50_000 * 4525, 10)
+
+
+@pytest.mark.parametrize(("loss", "crossed"), [("squared", True), ("squared", False), ("logistic", True)])
+def test_a_fold_settles_ties_without_its_held_out_outcomes(loss, crossed):
+    """With knots as dense as rows, many terms agree on a fold's training rows and differ on the others."""
+    basis, X, y, folds = problem(loss, n=150, order=0, counts=(150, 12 if crossed else 150), crossed=crossed)
+    alphas, held = np.geomspace(0.3, 0.01, 12), folds == 0
+    predictions = []
+    for outcomes in y, np.where(held, 1 - y, y):
+        path = Path(basis, X, outcomes, loss=loss, folds=folds)
+        predictions.append([path.solution(alpha).predict(X[held], lanes=0) for alpha in alphas][-1])
+    np.testing.assert_allclose(*predictions, atol=5e-3)

@@ -38,6 +38,8 @@ class Group:
 def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: list[Finding]) -> list[Ints]:
     """Folds for each repeat. `parts` holds the primary rows' columns, then any external rows'."""
     groups = [list(_groups(study, layout, part, external=bool(place))) for place, part in enumerate(parts)]
+    # An external arm that is too small to use is no obstacle: fusion sets it aside.
+    groups[1:] = [[g for g in part if g.code != "small_arm" or g.size >= FEW] for part in groups[1:]]
     unit = "clusters" if study.cluster else "rows"
     for place, part in enumerate(groups):
         _check_sizes(part, unit, " in the external data" if place else "", findings)
@@ -86,8 +88,7 @@ def _groups(study: Study, layout: Layout, columns: Columns, *, external: bool) -
     arms = {f"in the arm {label!r}": columns["arm"] == code for code, label in enumerate(layout.arms)}
     arms = arms or {"in all": np.ones(len(columns["dose"]), dtype=bool)}
     outcomes = list(layout.outcomes)
-    if external:  # External data may lack an arm, or a negative control.
-        arms = {name: rows for name, rows in arms.items() if rows.any()}
+    if external:  # External data may lack a negative control.
         lacking = [o for o in outcomes[len(study.outcome) :] if np.isnan(columns[f"outcome.{o.name}"]).all()]
         outcomes = [outcome for outcome in outcomes if outcome not in lacking]
     for name, rows in arms.items():

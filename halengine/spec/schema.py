@@ -1,6 +1,8 @@
 """A JSON Schema of the study file, for editors. It is made from the settings, so cannot drift."""
 
-from inspect import ismethod
+import ast
+from inspect import cleandoc, getsource, ismethod
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
@@ -20,6 +22,13 @@ class _AsWritten(GenerateJsonSchema):
         return {
             "anyOf": [long_form, long_form["items"] if convert is listed else {"type": ["string", "array"]}]
         }
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for model in reversed(schema["cls"].__mro__):
+            for key, text in _docstrings(model).items() if issubclass(model, Settings) else ():
+                described["properties"].get(key, {})["description"] = text
+        return described
 
     def nullable_schema(self, schema: Any) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])  # TOML has no null.
@@ -55,6 +64,17 @@ def schema() -> dict[str, Any]:
         "title": "halengine study file",
         "$defs": definitions,
     }
+
+
+def _docstrings(model: type) -> dict[str, str]:
+    """The text under each field. Pydantic could gather it, but at every import, which slows all commands."""
+    (definition,) = ast.parse(getsource(model)).body
+    texts = {}
+    for pair in pairwise(getattr(definition, "body", ())):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(value=ast.Constant(value=str(text))):
+                texts[key] = cleandoc(text)
+    return texts
 
 
 def _merge(estimators: list[dict[str, JsonSchemaValue]]) -> dict[str, JsonSchemaValue]:

@@ -142,6 +142,11 @@ def test_with_no_external_rows_the_cohort_is_the_trial():
     assert "empty_source" in codes_of(cohort)
 
 
+def test_a_few_treated_among_external_controls_are_no_obstacle():
+    external = patients(seed=1).assign(a=lambda d: (d["id"] <= 2).astype(int))
+    assert cohort_of({"rct": patients(), "ehr": external}, trial="rct").restrict("external").arm.sum() == 2
+
+
 def test_external_data_need_no_negative_control():
     sources = {"rct": patients().assign(height=patients(seed=5)["y"]), "ehr": patients(seed=1)}
     cohort = cohort_of(sources, trial="rct", negative_control="height")

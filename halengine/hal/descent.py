@@ -15,6 +15,8 @@ _MOST_STEPS = 200
 _MOST_CUTS = 15
 _NEAR = 0.2
 """The share of the way by which a rough solution may fall short."""
+_SETTLING = 0.3
+"""Once a step is below this share of the longest, a rough solution admits no more terms."""
 _STALE = 0.2
 """A step that leaves more than this share of the full sample's way calls for new Hessians."""
 _ASTRAY = 0.55
@@ -80,26 +82,25 @@ class Descent:
     def solve(self, alpha: float, slack: float, roughly: bool = False) -> bool:
         """Descend to the optimum over the whole basis; say whether it was reached.
 
-        Done `roughly`, the working set need only come most of the way from where it started.
+        Done `roughly`, it need only come most of the way from where it started.
         """
         if not self._trail:
             self.state = self._evaluate(self._open)
-        alphas, bar = (
-            np.full(self.objective.n_lanes, alpha),
-            alpha + max(slack, self._finest / self._cheapest),
-        )
+        alphas = np.full(self.objective.n_lanes, alpha)
+        bar = alpha + max(slack, self._finest / self._cheapest)
         ahead = self._look_ahead(alpha)
         self._admission.dismiss(self.working, ahead, alpha)
         self._admission.admit(self.working, ahead, alpha, bar)
         violations, journey, converged = self._violations(self._penalty(alphas, slack)), 0.0, False
         for _ in range(_MOST_STEPS):
-            violations, taken, left = (
-                _Step(violations) if violations.settled else self._step(violations, self._open)
-            )
-            journey = max(journey, taken)
+            step = _Step(violations) if violations.settled else self._step(violations, self._open)
+            violations, journey = step.violations, max(journey, step.taken)
+            near = roughly and step.left < _NEAR**2 * journey
+            if converged := near and step.taken < _SETTLING**2 * journey:
+                break
             if self._admission.admit(self.working, self.state.gradient, alpha, bar):
                 violations = self._violations(self._penalty(alphas, slack))
-            elif converged := violations.settled or (roughly and left < _NEAR**2 * journey):
+            elif converged := near or violations.settled:
                 break
         self._trail = [*self._trail[-1:], (alpha, self.state.gradient)]
         return converged
@@ -149,7 +150,8 @@ class Descent:
         self.state = self._evaluate(scanned)
         after = self._violations(penalty)
         if working.hessians.exact:
-            return _Step(after)
+            taken = ((working.coefficients - start) * (before.slopes - after.slopes)).sum()
+            return _Step(after, float(taken), 0.0 if complete else np.inf)
 
         verdict, work = np.empty((3, len(loss))), np.empty(start.shape[1] + PADDING)
         judge_step(working.models, start, before.slopes, after.slopes, penalty, work, verdict)

@@ -113,7 +113,7 @@ class Design:
 
     def _sort(self, chunk: int) -> Chunk:
         rows = slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, len(self.X)))
-        X = np.ascontiguousarray(self.X[rows].T)
+        X = self.X[rows].T.copy()
         n, sizes = X.shape[1], self._grid.table_sizes
         runs = np.minimum(sizes, n).sum()
         cells = Cells(

@@ -36,6 +36,8 @@ class Solution:
             unpenalised = np.empty((len(X), 0))
         if unpenalised.shape != (len(X), self.unpenalised.shape[1]):
             raise InputError(f"This fit needs {self.unpenalised.shape[1]} unpenalised columns for each row.")
+        if np.isnan(np.sum(X)):
+            raise InputError("X has missing values. Fill them in before predicting.")
         eta = self.intercepts[lanes] + (unpenalised * self.unpenalised[lanes]).sum(axis=1)
         if np.ndim(lanes) == 0:
             return eta + self.terms.combine(X, self.coefficients[lanes])

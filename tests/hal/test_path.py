@@ -248,6 +248,8 @@ def test_a_solution_pickles_small_and_predicts_as_the_matrix_does():
         solution.predict(new, lanes=folds[:130]), expected[np.arange(130), folds[:130]]
     )
     assert solution.predict(new[:0]).shape == (0,)
+    with pytest.raises(InputError, match="missing values"):
+        solution.predict(np.full((1, 4), np.nan))
 
 
 def test_failure_to_converge_is_reported(monkeypatch):

@@ -18,6 +18,8 @@ from tasks.ingest.raw import Raw
 
 COMMON_GAPS = pa.array(["NA", ".", "NULL"])
 LARGEST_EXACT = 2**53
+FIGURES = r"[^A-DF-Za-df-z]*\d"
+"""A number in any notation: it ends in a digit, and has no letter but an exponent's."""
 
 
 @dataclass(frozen=True)
@@ -93,20 +95,15 @@ class Typist:
         replacements = {**{as_text(code): "" for code in coding.missing}, **coding.recode}
         replaced = _replace(text, replacements)
         text = pc.if_else(replaced.is_valid(), None, text)
-        if (
-            written
-            and matching(text, r"[^A-DF-Za-df-z]*\d").sum() >= pc.count(_without_gaps(text)).as_py() / 2
-        ):
+        if written and _mostly_figures(text):
             text = self.notation.plain(text)
         text = pc.coalesce(replaced, _replace(text, replacements), text)
         filled = _without_gaps(text)
         numbers = _as_numbers(pa.chunked_array([filled]), decimals=not coding.is_id)
         if numbers is not None and not (coding.is_category and _count(numbers) < _count(filled)):
             return numbers.combine_chunks()
-        is_word = coding.is_id or coding.is_category
-        dates = (
-            None if is_word or not pc.count(filled).as_py() else as_dates(filled, self.options.date_format)
-        )
+        may_be_dates = not (coding.is_id or coding.is_category) and filled.null_count < len(filled)
+        dates = as_dates(filled, self.options.date_format) if may_be_dates else None
         return _without_gaps(text, BLANKS) if dates is None else dates
 
 
@@ -221,6 +218,10 @@ def _tidy_ids(text: pa.ChunkedArray) -> pa.ChunkedArray:
             if _count(tidied) == _count(text):
                 return _as_numbers(tidied, decimals=False) or tidied
     return text
+
+
+def _mostly_figures(text: pa.Array) -> bool:
+    return bool(matching(text, FIGURES).sum() >= pc.count(_without_gaps(text)).as_py() / 2)
 
 
 def _count(column: pa.Array | pa.ChunkedArray) -> int:

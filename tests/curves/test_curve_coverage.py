@@ -6,7 +6,7 @@ from halengine.inference import Inference
 from validation.curves import simulate
 
 
-@pytest.mark.parametrize(("design", "widest"), [("sine", 1.0), ("wavy", 0.5)])
+@pytest.mark.parametrize(("design", "widest"), [("sine", 1.1), ("wavy", 0.55)])
 def test_intervals_and_bands_cover(design, widest):
     summary = simulate(design, 20, folds=5)
     assert summary["coverage"] >= 0.9

@@ -20,7 +20,9 @@ from halengine.learners.problem import Feature, Problem
 from halengine.spec.learners import Hal
 from halengine.working_model import WorkingModel
 
-UNDERSMOOTHING = 10
+UNDERSMOOTHING = 20
+CLEAR_MARGIN = 2
+"""In standard errors of the difference in held-out loss."""
 ROWS_PER_KNOT = 15
 ADDED_EVENTS = 2
 SHORTEST_SIDE = 0.05
@@ -77,6 +79,19 @@ def _knots(rows: int) -> tuple[int, int]:
     return count, max(count // 5, 2)
 
 
+def _cross_validated(problem: Problem) -> HalFit:
+    """Quadratic splines, unless linear ones clearly predict better.
+
+    The two are seldom far apart, so the plain minimum would turn on the split, and
+    linear splines give jagged bands.
+    """
+    X, y, knots = problem.X, problem.y, _knots(len(problem.y))
+    linear, quadratic = (fit_hal(Hal(order=order, max_degree=2, knots=knots), problem) for order in (1, 2))
+    gains = (y - quadratic.predict(X, problem.folds)) ** 2 - (y - linear.predict(X, problem.folds)) ** 2
+    gains *= 1.0 if problem.weights is None else problem.weights
+    return linear if gains.mean() > CLEAR_MARGIN * gains.std() / np.sqrt(len(y)) else quadratic
+
+
 @dataclass(frozen=True)
 class Smoother:
     warps: tuple[Warp, ...]
@@ -96,10 +111,7 @@ class Smoother:
         features = tuple(Feature(name, unpenalized=True) for name in names)
         folds, weights = cohort.folds[0][rows], cohort.weights[rows]
         problem = Problem(_warped(warps, X[rows]), features, scores.values[rows], "squared", folds, weights)
-        fits = [
-            fit_hal(Hal(order=order, max_degree=2, knots=_knots(len(folds))), problem) for order in (1, 2)
-        ]
-        chosen = min(fits, key=lambda fit: fit.cv_risk)
+        chosen = _cross_validated(problem)
         fit = chosen.at(chosen.alpha / UNDERSMOOTHING) if names else chosen
         model = WorkingModel(fit.relaxed(), problem)
         influence = np.zeros((len(cohort), len(model.relaxed.coefficients)))

@@ -15,6 +15,10 @@ from halengine.hal.basis import Basis
 from halengine.hal.compiler import kernel, subroutine
 from halengine.hal.working_set import WorkingSet
 
+_LEAST_BATCH = 8
+"""A lane takes up to this many terms at a time, and one more for every five that it has."""
+_SMALL_SET = 64
+_WORTH_COMPACTING = 0.75
 _NEAR_BEST = 0.3
 _SHORT_RUN = 8
 _PEAK_WEIGHT = 100.0
@@ -32,10 +36,8 @@ class Admission:
 
     def __init__(self, basis: Basis, block_of: Ints, prices: Floats) -> None:
         n_free = len(block_of) - basis.size
-        self._rules, self._block_of = (
-            _Rules(basis.starts + n_free, prices, basis.nonnegative_blocks),
-            block_of,
-        )
+        self._rules = _Rules(basis.starts + n_free, prices, basis.nonnegative_blocks)
+        self._block_of = block_of
         self._scores = np.empty(np.diff(basis.starts).max(initial=0))
         self.allowed = np.zeros((len(prices), len(block_of)), bool)
         """By lane and variable."""
@@ -47,24 +49,16 @@ class Admission:
 
     def dismiss(self, working: WorkingSet, gradient: Floats, alpha: float) -> None:
         """Withdraw the terms that a lane is not about to use, and drop them if many are in use in no lane."""
-        wanted = np.zeros(len(working.variables), bool)
-        _dismiss(
-            working.models,
-            working.variables,
-            self._block_of,
-            self._rules.prices,
-            gradient,
-            alpha,
-            self.allowed,
-            wanted,
-        )
-        if len(wanted) > 64 and np.count_nonzero(wanted) < 0.75 * len(wanted):
+        wanted, blocks = np.zeros(len(working.variables), bool), self._block_of[working.variables]
+        rates = alpha * self._rules.prices
+        _dismiss(working.models, working.variables, blocks, rates, gradient, self.allowed, wanted)
+        if len(wanted) > _SMALL_SET and np.count_nonzero(wanted) < _WORTH_COMPACTING * len(wanted):
             working.keep(wanted)
 
     def admit(self, working: WorkingSet, gradient: Floats, alpha: float, bar: float) -> bool:
         """Where a lane lacks a term that scores above `bar`, allow it the likeliest; say whether any did."""
-        chosen, limits = np.zeros(len(gradient), bool), 8 + working.models.n_active // 5
-        room = 8 + len(working.variables)
+        chosen, limits = np.zeros(len(gradient), bool), _LEAST_BATCH + working.models.n_active // 5
+        room = _LEAST_BATCH + len(working.variables)
         queue = np.empty(room), np.empty(room, int)
         if not _admit(self._rules, gradient, alpha, bar, self.allowed, limits, chosen, self._scores, *queue):
             return False
@@ -77,18 +71,17 @@ class Admission:
 def _dismiss(
     models: Models,
     variables: Ints,
-    block_of: Ints,
-    prices: Floats,
+    blocks: Ints,
+    rates: Floats,
     gradient: Floats,
-    alpha: float,
     allowed: Bools,
     wanted: Bools,
 ) -> None:
     for lane in range(len(allowed)):
         for j in range(len(variables)):
-            variable, block = variables[j], block_of[variables[j]]
+            variable, block = variables[j], blocks[j]
             if block >= 0 and models.coefficients[lane, j] == 0:
-                allowed[lane, variable] &= abs(gradient[variable, lane]) > alpha * prices[lane, block]
+                allowed[lane, variable] &= abs(gradient[variable, lane]) > rates[lane, block]
         for a in range(models.n_active[lane]):
             allowed[lane, variables[models.active[lane, a]]] = True
         for j in range(len(variables)):

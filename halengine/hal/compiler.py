@@ -141,10 +141,8 @@ def transpose(_: Any, source: Any, offset: Any, target: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def rows(first: int) -> list[Any]:
             matrix = context.make_array(signature.args[first])(context, builder, arguments[first])
-            corner, stride = (
-                builder.gep(matrix.data, [arguments[first + 1]]),
-                builder.extract_value(matrix.shape, 1),
-            )
+            corner = builder.gep(matrix.data, [arguments[first + 1]])
+            stride = builder.extract_value(matrix.shape, 1)
             starts = (builder.gep(corner, [builder.mul(stride, stride.type(row))]) for row in range(4))
             return [builder.bitcast(start, _QUAD.as_pointer()) for start in starts]
 

@@ -1,6 +1,7 @@
 """A basis on the training rows: the design matrix as an operator."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from halengine.hal.threads import in_parallel
 _CHUNK_ROWS = 2048
 _MOST_CHUNK_ROWS = 2**16
 _VALUES_AT_A_TIME = 2**17
+_MOST_VALUES = 10**10
+"""Of listed terms that cannot be swept, on all rows: about half a minute a pass."""
 _SWEEP_BLOCKS = 30
 """A row of a listed block takes as much memory as it does in this many crossed blocks."""
 
@@ -52,29 +55,20 @@ class Design:
         self.basis, self.X = basis, X
         self._listed = np.zeros(len(basis.blocks), bool)
         self._listed[list(basis.points)] = True
+        self._grid = _lay_out(basis, ((X == 0) | (X == 1)).all(axis=0), self._listed)
+        self._table_size = self._largest_table()
+        check_budget(400.0 * self._table_size, "The largest block of the basis")
+
         listed = {b: basis.terms(np.arange(*basis.starts[b : b + 2])) for b in basis.points}
         self._swept = {b: terms for b, terms in listed.items() if can_sweep(terms)}
-        self._grid = _lay_out(basis, ((X == 0) | (X == 1)).all(axis=0), self._listed)
-        widest = np.maximum(basis.axis_sizes, np.diff(self._grid.axis_cells) * self._grid.axis_powers)
-        self._table_size = int(
-            np.append(widest, 1)[basis.block_axes[~self._listed]].prod(axis=1).max(initial=1)
-        )
-        check_budget(400.0 * self._table_size, "The largest block of the basis")
-        # Every chunk pays for the suffix sums, so many knots call for long chunks.
-        wanted = (
-            8
-            * (self._grid.table_sizes.sum() + sum(map(len, self._swept.values())))
-            // max(len(basis.blocks), 1)
-        )
-        count = -(-len(X) // min(max(_CHUNK_ROWS, wanted), _MOST_CHUNK_ROWS))
-        count += count % 2 * (count > 1)  # so that two threads finish together
-        self.chunk_rows = int(-(-len(X) // count))
+        unswept = {b: terms for b, terms in listed.items() if b not in self._swept}
+        _check_work(len(X), sum(map(len, unswept.values())))
+        self.chunk_rows = self._rows_in_a_chunk()
         self._unswept = {
             b: [(basis.starts[b] + part, terms[part]) for part in self._batches(np.arange(len(terms)))]
-            for b, terms in listed.items()
-            if b not in self._swept
+            for b, terms in unswept.items()
         }
-        self.chunks = in_parallel(self._sort, -(-len(X) // self.chunk_rows), n_jobs)
+        self.chunks = in_parallel(self._sort, ceil(len(X) / self.chunk_rows), n_jobs)
 
     def scratch(self, lanes: int) -> Scratch:
         """Working memory for one thread."""
@@ -106,6 +100,19 @@ class Design:
             for indices, terms in batches if blocks[b] else ():
                 out[indices] += terms.evaluate(self.X[chunk.rows]).T @ residuals
 
+    def _largest_table(self) -> int:
+        """The most entries that a crossed block has at any stage between moments and terms."""
+        widest = np.maximum(self.basis.axis_sizes, np.diff(self._grid.axis_cells) * self._grid.axis_powers)
+        return int(np.append(widest, 1)[self.basis.block_axes[~self._listed]].prod(axis=1).max(initial=1))
+
+    def _rows_in_a_chunk(self) -> int:
+        """Every chunk pays for the suffix sums, so many knots call for long chunks."""
+        entries = self._grid.table_sizes.sum() + sum(map(len, self._swept.values()))
+        wanted = 8 * entries // max(len(self.basis.blocks), 1)
+        count = ceil(len(self.X) / min(max(_CHUNK_ROWS, wanted), _MOST_CHUNK_ROWS))
+        count += count % 2 * (count > 1)  # so that two threads finish together
+        return ceil(len(self.X) / count)
+
     def _batches(self, terms: Ints) -> list[Ints]:
         """Terms in lots whose values on a chunk stay in cache."""
         size = max(16, _VALUES_AT_A_TIME // self.chunk_rows)
@@ -136,6 +143,14 @@ def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
     for chunk in design.chunks:
         design.correlate(chunk, np.ones(len(basis.blocks), bool), lanes[chunk.rows], gradient, scratch)
     return basis.steepest(gradient[:, 0])
+
+
+def _check_work(n_rows: int, n_terms: int) -> None:
+    if n_rows * n_terms > _MOST_VALUES:
+        raise InputError(
+            f"With a knot at every point, {n_terms:,} terms would be computed on {n_rows:,} rows at every "
+            f"step, and the limit is {_MOST_VALUES:,} values. Use knot_rule='quantile', or lower max_degree."
+        )
 
 
 def _lay_out(basis: Basis, binary: Bools, listed: Bools) -> Grid:

@@ -106,9 +106,8 @@ class Path:
     def residuals(self, solution: Solution) -> Floats:
         """The full-sample lane's residuals times the rows' shares of weight, as `score_blocks` takes them."""
         rows, free = self._rows, self._point(solution).coefficients[-1, : self._n_free]
-        eta = (
-            rows.offset + rows.free @ free + solution.terms.combine(rows.design.X, solution.coefficients[-1])
-        )
+        eta = rows.offset + rows.free @ free
+        eta += solution.terms.combine(rows.design.X, solution.coefficients[-1])
         return rows.weights * (rows.y - rows.loss.mean(eta))
 
     @cached_property

@@ -22,7 +22,7 @@ CURVE_TOLERANCE = 0.05
 _USUAL_PLACES = 48
 _PLATEAU_TERMS = 25
 _LONGEST_STRIDE = 4
-_STEPS_TO_RELAX = 20
+_STEPS_TO_RELAX = 40
 _RUNAWAY = 7.0
 """A shift in a training row's linear predictor, on relaxing, that is taken for separation."""
 _KEPT_IF_SEPARATED = 0.03
@@ -93,20 +93,16 @@ class Walk:
 
         Where terms separate the outcomes there is no finite optimum, so such a lane keeps a little penalty.
         """
-        descent, objective, slack = (
-            self.descent,
-            self.descent.objective,
-            TOLERANCE * min(alpha, self.alpha_max),
-        )
+        descent, objective = self.descent, self.descent.objective
+        slack = TOLERANCE * min(alpha, self.alpha_max)
         descent.move_to(start)
         self._alpha = None
         converged = descent.refit(np.zeros(objective.n_lanes), slack, _STEPS_TO_RELAX)
         if objective.rows.loss.quadratic:
             return bool(converged.all()), False
-        before, after = start.coefficients, descent.point.on(start.variables)
-        separated = ~converged | (
-            descent.working.hessians.furthest_shift(start.variables, after - before) > _RUNAWAY
-        )
+        changes = descent.point.on(start.variables) - start.coefficients
+        shifts = descent.working.hessians.furthest_shift(start.variables, changes)
+        separated = ~converged | (shifts > _RUNAWAY)
         if separated.any():
             descent.move_to(start)
             converged = descent.refit(np.where(separated, _KEPT_IF_SEPARATED * alpha, 0.0), slack)
@@ -135,12 +131,7 @@ class Walk:
             if reading.risk < best.risk - extending * 1e-4 * abs(best.risk):
                 best, best_place = reading, place
             overdue = place - best_place >= patience
-            # While few terms have entered since the best, signal may yet lie behind them.
-            risen = (
-                reading.n_terms - best.n_terms >= _PLATEAU_TERMS
-                or reading.risk - best.risk > abs(best.risk) / 10
-            )
-            if overdue and (risen or extending):
+            if overdue and (extending or _has_turned(best, reading)):
                 break
             stride = 2 if overdue else _stride(last, reading)
         return self._curve(readings, best_place == LAST_PLACE)
@@ -178,6 +169,11 @@ class Walk:
 def _least(risks: Floats | list[float], alphas: Floats | list[float]) -> int:
     least = min(risks)
     return int(np.argmax(np.where(np.less_equal(risks, least + 1e-12 * abs(least)), alphas, -np.inf)))
+
+
+def _has_turned(best: _Reading, now: _Reading) -> bool:
+    """While few terms have entered since the best and the risk is level, signal may yet lie behind them."""
+    return now.n_terms - best.n_terms >= _PLATEAU_TERMS or now.risk - best.risk > abs(best.risk) / 10
 
 
 def _stride(before: _Reading, after: _Reading) -> int:

@@ -98,10 +98,8 @@ class WorkingSet:
         if needed + PADDING > models.factors.shape[1]:
             factors = _squares(len(counts), needed)
             active = np.zeros(factors.shape[:2], int)
-            factors[:, :used, :used], active[:, :used] = (
-                models.factors[:, :used, :used],
-                models.active[:, :used],
-            )
+            factors[:, :used, :used] = models.factors[:, :used, :used]
+            active[:, :used] = models.active[:, :used]
             self.models = models._replace(factors=factors, active=active)
 
 

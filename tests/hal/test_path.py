@@ -300,3 +300,9 @@ def test_a_fold_settles_ties_without_its_held_out_outcomes(loss, crossed):
         path = Path(basis, X, outcomes, loss=loss, folds=folds)
         predictions.append([path.solution(alpha).predict(X[held], lanes=0) for alpha in alphas][-1])
     np.testing.assert_allclose(*predictions, atol=5e-3)
+
+
+def test_a_basis_that_would_take_hours_is_refused():
+    X = np.random.default_rng(7).random((110_000, 3))
+    with pytest.raises(InputError, match="knot_rule='quantile'"):
+        Path(Basis([Block((0, 1, 2), tuple(X.T), crossed=False)], 0), X, X[:, 0])

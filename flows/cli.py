@@ -237,6 +237,8 @@ def main() -> None:
         from tasks.failures import safe_error
 
         _fail(str(safe_error(error, "running the command")), 1)
+    finally:
+        gc.freeze()  # spares the interpreter half a second of sweeping them as it exits
 
 
 def _stop(number: int, frame: object) -> NoReturn:

@@ -4,13 +4,14 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from typing import Any
 
 from prefect.client.schemas.objects import TaskRunResult
 from prefect.futures import PrefectFuture
+from prefect.runtime import deployment
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
 from halengine.manifest import StepRecord
@@ -19,6 +20,7 @@ from tasks.progress import progress
 from tasks.steps import Workplace, make_task, run_job
 
 MOST_DEFAULT_JOBS = 8
+SECONDS_TO_RECORD_A_STOP = 3
 
 
 def choose_runner(jobs: int | None, dask: str | None, *, processes: bool = False) -> TaskRunner[Any]:
@@ -49,7 +51,7 @@ def submit_jobs(jobs: Sequence[Job], workplace: Workplace, runner: TaskRunner[An
         )
         futures[job.key].add_done_callback(lambda _: finished.put(job))
 
-    with _running(runner), progress("Running", len(jobs)) as advance:
+    with _running(runner, futures.values()), progress("Running", len(jobs)) as advance:
         while len(cached) < len(jobs):
             # A job is submitted only once it can start, so that it never holds a worker idle.
             for job in [job for job in waiting if all(key in cached for key in job.needs.values())]:
@@ -62,16 +64,27 @@ def submit_jobs(jobs: Sequence[Job], workplace: Workplace, runner: TaskRunner[An
 
 
 @contextmanager
-def _running(runner: TaskRunner[Any]) -> Iterator[None]:
+def _running(runner: TaskRunner[Any], futures: Iterable[Any]) -> Iterator[None]:
     """A failure waits for the fits under way, so that they are kept. An interruption waits for nothing."""
     with ExitStack() as stack:
         stack.enter_context(runner)
         try:
             yield
         except BaseException as error:
+            for future in futures:
+                future.wrapped_future.cancel()
             if not isinstance(error, Exception):
                 stack.pop_all()
+                if deployment.id:
+                    _exit_soon()
             raise
+
+
+def _exit_soon() -> None:
+    """A scheduled run has its process to itself, and Python would not leave it before the fits had ended."""
+    timer = threading.Timer(SECONDS_TO_RECORD_A_STOP, os._exit, [1])
+    timer.daemon = True
+    timer.start()
 
 
 def _end_with_parent() -> None:

@@ -27,7 +27,7 @@ from tasks.past_runs import find_run
 from tasks.progress import progress
 
 TOLERANCE = 1e-6
-"""With other software or another processor. With the same, numbers must be identical."""
+"""For sums that another processor, or another version of a library, takes in another order."""
 DECISIVE_TABLES = ("estimates", "curves")
 
 
@@ -93,7 +93,7 @@ def _verify(
     resolved = [analysis.model_dump(mode="json") for analysis in plan.analyses]
     if changed := _changed_keys(record["analyses"], resolved, "analyses"):
         differences.append(Difference("plan", f"this release settles {', '.join(changed)} differently."))
-    numbers, agreement = _compare(store.read(key_of(record, "report")), again, exact=not software)
+    numbers, agreement = _compare(store.read(key_of(record, "report")), again, same_software=not software)
     return Verdict(record["run_id"], differences + numbers, agreement)
 
 
@@ -113,21 +113,25 @@ def _recompute(store: ParquetStore, record: Manifest, jobs: int) -> tuple[Plan, 
     return plan, fresh.read(plan.jobs[-1].key)
 
 
-def _compare(original: Tables, again: Tables, *, exact: bool) -> tuple[list[Difference], str]:
-    """Elsewhere, some diagnostics are rounding error and nothing else, so only the results proper decide."""
+def _compare(original: Tables, again: Tables, *, same_software: bool) -> tuple[list[Difference], str]:
+    """Some diagnostics are rounding error and nothing else, so only the results proper can fail a run."""
 
-    def compared(names: Iterable[str], tolerance: float) -> list[Difference]:
+    def compared(names: Iterable[str], tolerance: float) -> list[str]:
         return [
-            Difference("numbers", text, True)
+            text
             for name in names
             for text in table_differences(name, original[name], again.get(name, pd.DataFrame()), tolerance)
         ]
 
-    differences = compared(original, 0)
-    if not differences:
+    unequal = [name for name in original if compared([name], 0)]
+    if not unequal:
         return [], f"Every number in its {len(original)} tables was recomputed, and is identical."
-    differences = differences if exact else compared(DECISIVE_TABLES, TOLERANCE)
-    return differences, "" if differences else f"Its estimates and curves agree to within {TOLERANCE:g}."
+    if failures := compared(DECISIVE_TABLES, TOLERANCE):
+        return [Difference("numbers", text, True) for text in failures], ""
+    text = f"not identical in {', '.join(unequal)}."
+    if same_software:
+        text += " Steps from a shared store or a cluster may have run on another processor."
+    return [Difference("numbers", text)], f"Its estimates and curves agree to within {TOLERANCE:g}."
 
 
 def _software_changes(record: Manifest) -> Iterator[Difference]:

@@ -3,8 +3,11 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from halengine.arrays import Tables
@@ -16,38 +19,69 @@ from halengine.store.parquet import ParquetStore
 
 logger = logging.getLogger(__name__)
 
-RUN_COLUMNS = ("started", "finished", "plan_hash", "cohort_hash", "engine_hash", "seed", "platform")
+Row = dict[str, Any]
+
+RECORD_VIEWS = ("runs", "steps", "history", "changes", "drift")
+ORIGIN = ["source", "source_row"]
 TEXT = ("run_id", "study", "analysis", "estimand", "severity", "code", "message")
 """An empty table has no types, and a query on it should still find no rows instead of failing."""
-ORIGIN = ["source", "source_row"]
 
 
 def views_for(sql: str, store: ParquetStore, runs: Sequence[Manifest]) -> Tables:
     """The views that a query may mean. If it names none, as SHOW TABLES does, all for the latest run."""
-    views = _Views(store, runs)
-    known = {*views.derived, *(name for run in runs for name in views.result_names(key_of(run, "report")))}
+    entries = _Entries(store)
+    results = {name for run in runs for name in entries.names(key_of(run, "report"))}
+    known = {*RECORD_VIEWS, *entries.row_views, *results}
     named = known & set(re.findall(r"\w+", sql.lower()))
-    return {name: views.stacked(name, runs if named else runs[:1]) for name in sorted(named or known)}
+    oldest_first = sorted(runs if named else runs[:1], key=lambda run: run["run_id"])
+    views = {
+        name: _from_records(name, oldest_first)
+        if name in RECORD_VIEWS
+        else entries.stacked(name, oldest_first)
+        for name in sorted(named or known)
+    }
+    return {name: _tidy(table) for name, table in views.items()}
 
 
-class _Views:
-    """Reruns share most entries, so each table is read once."""
+def _tidy(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.reindex(columns=list(dict.fromkeys(["run_id", "study", *table.columns])))
+    return table if len(table) else table.astype({name: "str" if name in TEXT else float for name in table})
 
-    def __init__(self, store: ParquetStore, runs: Sequence[Manifest]) -> None:
+
+def _from_records(name: str, runs: Sequence[Manifest]) -> pd.DataFrame:
+    latest = {run["study"]["name"]: run["run_id"] for run in runs}
+
+    def rows(run: Manifest) -> list[Row]:
+        if name == "runs":
+            return [_describe(run) | {"latest": run["run_id"] == latest[run["study"]["name"]]}]
+        if name == "history":
+            return [] if run["refresh"]["unchanged"] else look_rows(run)
+        return run["steps"] if name == "steps" else run["refresh"][name]
+
+    return pd.DataFrame(
+        [{"run_id": run["run_id"], "study": run["study"]["name"], **row} for run in runs for row in rows(run)]
+    )
+
+
+def _describe(run: Manifest) -> Row:
+    return {
+        **{name: datetime.fromisoformat(run[name]) for name in ("started", "finished")},
+        **{name: run[name] for name in ("plan_hash", "cohort_hash", "engine_hash", "seed", "platform")},
+        "version": run["software"]["halengine"],
+        **{name: run["refresh"][name] for name in ("sequence", "look", "unchanged", "reason")},
+        "steps": len(run["steps"]),
+        "computed": sum(not step["cached"] for step in run["steps"]),
+    }
+
+
+class _Entries:
+    """The views that are read from entries. Reruns share most of those, so each table is read once."""
+
+    def __init__(self, store: ParquetStore) -> None:
         self._store = store
-        self._latest = {run["study"]["name"]: run["run_id"] for run in reversed(runs)}
         self._read = cache(lambda key, name: store.read_some(key, name.__eq__).get(name))
-        self.result_names = cache(self._result_names)
-        self.derived: dict[str, Callable[[Manifest], Iterator[pd.DataFrame]]] = {
-            "runs": self._runs,
-            "steps": lambda run: iter(
-                [pd.DataFrame(run["steps"], columns=["stage", "label", "key", "cached"])]
-            ),
-            "history": lambda run: iter(
-                [] if run["refresh"]["unchanged"] else [pd.DataFrame(look_rows(run))]
-            ),
-            "changes": lambda run: iter([pd.DataFrame(run["refresh"]["changes"])]),
-            "drift": lambda run: iter([pd.DataFrame(run["refresh"]["drift"])]),
+        self.names = cache(self._names)
+        self.row_views: dict[str, Callable[[Manifest], Iterator[pd.DataFrame]]] = {
             "cohorts": lambda run: iter([self._cohort(run).frame]),
             "knots": self._knots,
             "predictions": self._predictions,
@@ -55,39 +89,29 @@ class _Views:
         }
 
     def stacked(self, name: str, runs: Sequence[Manifest]) -> pd.DataFrame:
-        parts = []
-        for run in reversed(runs):
+        tables_of = self.row_views.get(name, partial(self._result, name))
+        parts: list[tuple[Manifest, pd.DataFrame]] = []
+        for run in runs:
             try:
-                tables = list(self.derived[name](run)) if name in self.derived else [self._result(run, name)]
+                parts += [(run, table) for table in tables_of(run)]
             except DamagedError as error:
                 logger.warning("Run %s is left out of %s: %s", run["run_id"], name, error)
-                continue
-            parts += [
-                t.assign(run_id=run["run_id"], study=run["study"]["name"]) for t in tables if t is not None
-            ]
-        filled = (
-            [part for part in parts if len(part)] or parts[:1] or [pd.DataFrame(columns=["run_id", "study"])]
-        )
-        table = pd.concat(filled, ignore_index=True)
-        table = table[list(dict.fromkeys(["run_id", "study", *table.columns]))]
-        return table if len(table) else table.astype({c: "str" if c in TEXT else float for c in table})
+        parts = [part for part in parts if len(part[1])] or parts[:1]
+        if not parts:
+            return pd.DataFrame()
+        owners = pd.DataFrame([{"run_id": run["run_id"], "study": run["study"]["name"]} for run, _ in parts])
+        owners = owners.take(np.repeat(np.arange(len(parts)), [len(table) for _, table in parts]))
+        stacked = pd.concat([table for _, table in parts], ignore_index=True)
+        return stacked.assign(**owners.reset_index(drop=True))
 
-    def _result_names(self, key: str) -> list[str]:
+    def _names(self, key: str) -> list[str]:
         try:
             return list(self._store.contents(key))
         except DamagedError:
             return ["estimates", "curves", "findings"]  # reading them will say what is wrong
 
-    def _result(self, run: Manifest, name: str) -> pd.DataFrame | None:
-        return self._read(key_of(run, "report"), name)
-
-    def _runs(self, run: Manifest) -> Iterator[pd.DataFrame]:
-        place = {name: run["refresh"][name] for name in ("sequence", "look", "unchanged", "reason")}
-        place["latest"] = run["run_id"] == self._latest[run["study"]["name"]]
-        computed = sum(not step["cached"] for step in run["steps"])
-        row = {name: run[name] for name in RUN_COLUMNS} | {"version": run["software"]["halengine"]}
-        table = pd.DataFrame([row | place | {"steps": len(run["steps"]), "computed": computed}])
-        yield table.astype({"started": "datetime64[s, UTC]", "finished": "datetime64[s, UTC]"})
+    def _result(self, name: str, run: Manifest) -> Iterator[pd.DataFrame]:
+        return (table for _, table in self._of_stage(run, "report", name))
 
     def _cohort(self, run: Manifest) -> Cohort:
         return Cohort.from_tables(

@@ -47,8 +47,12 @@ def test_no_cached_fit_is_trusted(past):
     assert failures(past) == []
 
 
-def test_with_the_same_software_the_last_digit_counts(past):
+def test_the_last_digit_is_noticed_and_the_fourth_fails(past):
     nudge_estimate(past, 1 + 1e-15)
+    verdict = verify_run(str(past.out), str(past.store))
+    assert verdict.passed
+    assert "not identical in estimates" in str(verdict)
+    nudge_estimate(past, 1 + 1e-4)
     (failure,) = failures(past)
     assert failure.startswith("numbers: estimates.estimate differs in 2 of 2 rows")
 

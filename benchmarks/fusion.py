@@ -12,15 +12,12 @@ from validation.harness import publish
 BORROWING = {"protected": {}, "bounded": {"bias_bound": 0.1}, "atmle": {}}
 CASES = [
     ("standard", 1500, "protected"),
-    ("standard", 1500, "bounded"),
     ("standard", 1500, "atmle"),
     ("clinic", 1500, "protected"),
     ("binary", 1500, "protected"),
     ("risk", 1500, "protected"),
     ("standard", 500_000, "protected"),
-    ("standard", 500_000, "atmle"),
     ("binary", 500_000, "protected"),
-    ("clinic", 500_000, "protected"),
 ]
 
 

@@ -40,6 +40,7 @@ class Experiment:
                 "scenario": scenario,
                 "truth": design.pooled_truth if self.adaptive else design.truth,
                 "trial_truth": design.truth,
+                **design.oracle(data["trial"]),
             }
             rows += [
                 described
@@ -107,6 +108,19 @@ def characteristics(runs: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def smoothed_ratio(runs: pd.DataFrame) -> dict[str, float]:
+    """The MSE ratio less most of its noise: to first order, MSE is the oracle's plus the distance from it."""
+    fused, alone = (
+        runs["oracle_variance"] + (runs[name] - runs["oracle"]) ** 2
+        for name in ("estimate", "trial_estimate")
+    )
+    ratio = fused.mean() / alone.mean()
+    return {
+        "smoothed_MSE_ratio": ratio,
+        "smoothed_MSE_ratio_mcse": (fused - ratio * alone).sem() / alone.mean(),
+    }
+
+
 def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """A table for each method, and one for the estimated bias."""
     tables: dict[str, list[dict[str, Any]]] = {}
@@ -114,6 +128,7 @@ def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
         described = {"design": design, "bias": scenario}
         tables.setdefault(method, []).append(described | characteristics(group))
         if method == "protected":
+            tables[method][-1] |= smoothed_ratio(group)
             truth, lower, upper = (
                 round(DESIGNS[design].true_bias(scenario), 3),
                 group.bias_lower,

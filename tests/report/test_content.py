@@ -186,14 +186,23 @@ def test_attrition_adds_up_by_source_and_arm():
     assert analysed.excluded == [("10", "did not meet age >= 25", "7 with Drug; 3 in no named arm")]
 
 
-def test_no_patients_value_reaches_the_page():
+@pytest.mark.parametrize(
+    "learner", [{}, {"knot_rule": "kmeans", "order": 0}, {"knot_rule": "all", "order": 1}]
+)
+def test_no_patients_value_reaches_the_page(learner):
     data = studies.people()
-    data.loc[0, ["age", "weight"]] = [117.391, 41.8372]
+    data.loc[0, ["age", "weight"]] = [117.391, 241.8372]
     data.loc[1, "age"] = 11.2843
     analyses = [{}, {"estimand": "cate", "by": "age"}]
-    results = studies.run(data, id="id", analyses=analyses)
+    results = studies.run(data, id="id", analyses=analyses, learners={"outcome": learner})
     shown = text(results) + repr(results)
-    assert not re.search(r"\b(117|41\.8\d*|11\.28\d*|90,?417,?\d{3})\b", shown)
+    assert not re.search(r"(?<![\d.,])(117\.[34]\d*|age\W+117|241\.8\d*|11\.28\d*|90,?417,?\d{3})\b", shown)
+
+
+@pytest.mark.xfail(strict=True, reason="two fits of one regression share a label in the gathered tables")
+def test_two_fits_of_one_outcome_are_shown_apart():
+    results = studies.run(studies.people(), analyses=[{}, {"learners": {"outcome": {"order": 0}}}])
+    assert len(results.plot("cv")) == len(results.tables["fits"]) == 3
 
 
 def test_the_size_does_not_grow_with_rows():

@@ -48,7 +48,7 @@ def overlap(record: Record) -> Iterator[Block]:
 
 def _histograms(record: Record, name: str, rows: list[Row], left_out: str) -> Figure:
     strips = [
-        Strip(f"People with {record.arm(arm)}", [(row["low"], row["high"], row["share"]) for row in own])
+        Strip(f"Arm: {record.arm(arm)}", [(row["low"], row["high"], row["share"]) for row in own])
         for arm, own in grouped(rows, "arm").items()
     ]
     bounds = [row["bound"] for row in record.rows("weights", analysis=name)[:1]]

@@ -5,13 +5,12 @@ from typing import TypeVar
 import numpy as np
 
 from halengine.cohort.cohort import Cohort
-from halengine.cohort.splits import with_new_folds
 from halengine.errors import InputError, did_you_mean
 from halengine.estimators.base import Estimator
 from halengine.estimators.resolve import resolve_analyses
 from halengine.plan import Plan, schedule
 from halengine.simulation.model import OutcomeModel
-from halengine.simulation.replicates import draw_cohorts
+from halengine.simulation.replicates import draw_cohorts, with_folds
 from halengine.simulation.summary import Summary
 from halengine.spec.simulation import Simulation
 from halengine.spec.study import Outcome, Study
@@ -96,7 +95,7 @@ def _resolve(study: Study, replicated: Study, model: OutcomeModel) -> tuple[Esti
     for draw in range(DRAWS_CHECKED):
         (drawn,) = draw_cohorts(model, predictors, real_arms, (study.seed, draw))
         try:
-            return resolve_analyses(narrowed, with_new_folds(replicated, drawn))
+            return resolve_analyses(narrowed, with_folds(replicated, drawn))
         except InputError as error:
             refusal = error
     raise refusal

@@ -65,7 +65,7 @@ class Replicates(Simulated):
 
     def _estimates(self, drawn: Cohort, store: MemoryStore) -> Iterator[tuple[str, pd.DataFrame]]:
         try:
-            cohort = with_new_folds(self.study, drawn)
+            cohort = with_folds(self.study, drawn)
         except InputError:
             return
         for analysis in self.analyses:
@@ -88,8 +88,22 @@ def draw_cohorts(
     rows, cluster = resample(real, generator)
     arm, noise = draw_arms(real, chances, rows, cluster, generator), draw_noise(cluster, generator)
     frame = real.frame.iloc[rows].reset_index(drop=True).assign(arm=arm.astype(real.arm.dtype))
+    frame["original"] = rows if real.clusters is None else real.clusters[rows]
     if real.clusters is not None:
         frame["cluster"] = cluster
     layout = real.layout.model_copy(update={"outcomes": (model.outcome,)})
     for predictor in predictors:
         yield Cohort(frame.assign(**model.draw(predictor[rows, arm], noise)), layout)
+
+
+def with_folds(study: Study, drawn: Cohort) -> Cohort:
+    """Folds that keep the copies of a resampled patient together.
+
+    Copies share their covariates and their source. Across folds, they would teach the model of enrolment to
+    recognise individuals, and the sources would seem to overlap less than they do.
+    """
+    folded = with_new_folds(study, Cohort(drawn.frame.assign(cluster=drawn.frame["original"]), drawn.layout))
+    folds = {f"fold.{repeat}": labels for repeat, labels in enumerate(folded.folds)}
+    return Cohort(
+        drawn.frame.drop(columns=list(drawn.frame.filter(regex=r"^fold\."))).assign(**folds), drawn.layout
+    )

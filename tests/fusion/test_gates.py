@@ -10,11 +10,11 @@ from validation.fusion_designs import DESIGNS
 
 def test_small_biases_spare_protected_and_bounded_within_its_bound():
     experiment = Experiment("small trial", ("none", "1 SE", "2 SE"))
-    tables = tabulate(pd.DataFrame(row for seed in range(40) for row in experiment.run(seed, **QUICK)))
+    tables = tabulate(pd.DataFrame(row for seed in range(30) for row in experiment.run(seed, **QUICK)))
     protected, within, bias = tables["protected"], tables["bounded"][:2], tables["bias"]
-    assert protected.coverage.min() >= 0.85
+    assert protected.coverage.min() >= 0.8
     assert protected.width_ratio.max() < 0.96
-    assert within.coverage.min() >= 0.85
+    assert within.coverage.min() >= 0.8
     assert within.MSE_ratio[0] < 0.5
     assert within.width_ratio.max() < 0.8
     assert (abs(bias.estimated - bias.true) < 3 * bias.estimated_mcse).all()

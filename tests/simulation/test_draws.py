@@ -5,7 +5,7 @@ from halengine.cohort.build import build_cohort
 from halengine.inference import is_assigned_by_cluster
 from halengine.simulation.model import OutcomeModel, Scenario
 from halengine.simulation.plan import blinded
-from halengine.simulation.replicates import draw_cohorts
+from halengine.simulation.replicates import draw_cohorts, with_folds
 from halengine.spec.study import Study
 from tests.fusion.studies import study
 
@@ -68,3 +68,16 @@ def test_clusters_are_resampled_whole_and_assigned_as_they_really_were(by_cluste
     assert drawn.clusters.max() == model.cohort.clusters.max()
     members = [set(frame.groupby("cluster").source_row.agg(tuple)) for frame in (real, drawn.frame)]
     assert members[1] < members[0]
+
+
+def test_copies_of_a_patient_share_a_fold():
+    data, keys = study()
+    settings = Study.parse(
+        keys | {"outcome": {"column": "Y", "type": "continuous"}, "simulation": {"effects": 0, "sd": 1}}
+    )
+    model = OutcomeModel(settings.simulation, settings.outcome[0], build_cohort(blinded(settings), data))
+    cohort = with_folds(settings, draw(model, Scenario(0, 0)))
+    folds = cohort.frame.groupby(["source", "source_row"])["fold.0"]
+    assert folds.size().max() > 1
+    assert folds.nunique().max() == 1
+    assert cohort.clusters is None

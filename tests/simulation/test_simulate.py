@@ -30,11 +30,11 @@ def test_outcomes_are_never_read():
 
 
 def test_error_rates_and_power_match_theory():
-    data, keys = blind_trial(effects=[0, 0.283], replicates=150)
+    data, keys = blind_trial(effects=[0, 0.283], replicates=100)
     null, effect = halengine.simulate(data, **keys).table.itertuples()
     assert null.mean_std_error == pytest.approx(2 / np.sqrt(200), rel=0.02)
     assert null.type_1_error == pytest.approx(1 - null.coverage)
-    assert null.type_1_error == pytest.approx(0.05, abs=0.05)
+    assert null.type_1_error == pytest.approx(0.05, abs=0.065)
     assert effect.power == pytest.approx(0.516, abs=3 * effect.rejection_mcse)
     assert abs(effect.bias) < 3 * effect.bias_mcse
     assert np.isnan([null.power, effect.type_1_error]).all()

@@ -71,9 +71,9 @@ def learners(table: Table) -> dict[str, Any]:
     }
 
 
-def held_out_loss(learner: Any, table: Table) -> float:
+def held_out_loss(learner: Any, table: Table, seed: int) -> float:
     """Mean squared error or log loss over outer folds. All tuning happens inside them."""
-    folds = (StratifiedKFold if table.classes else KFold)(FOLDS, shuffle=True, random_state=0)
+    folds = (StratifiedKFold if table.classes else KFold)(FOLDS, shuffle=True, random_state=seed)
     method = "predict_proba" if table.classes else "predict"
     predicted = cross_val_predict(clone(learner), table.X, table.y, cv=folds, method=method)
     if not table.classes:
@@ -85,15 +85,16 @@ def held_out_loss(learner: Any, table: Table) -> float:
 
 def compare(table: Table) -> dict[str, object]:
     losses, seconds = {}, []
+    seeds = range(5 if len(table.X) < 1000 else 1)
     for name, learner in learners(table).items():
         start = time.process_time()
-        losses[name] = held_out_loss(learner, table)
-        seconds.append((time.process_time() - start) / FOLDS)
+        losses[name] = np.mean([held_out_loss(learner, table, seed) for seed in seeds])
+        seconds.append((time.process_time() - start) / (FOLDS * len(seeds)))
     return {
         "table": table.name,
         "size": "{:,} x {}".format(*table.X.shape),
         "loss": "log" if table.classes else "squared",
-        **{name: f"{loss:.4g}" for name, loss in losses.items()},
+        **{name: f"{loss:,.4g}" if loss < 1e4 else f"{loss:,.0f}" for name, loss in losses.items()},
         "ratio": losses["HAL"] / min(losses["boosting"], losses["forest"]),
         "CPU seconds a fit": ", ".join(f"{second:.2f}" for second in seconds),
     }

@@ -221,7 +221,7 @@ def warn_of_doubts(fit: HalFit) -> None:
         message = "The selected terms separate the outcomes, so the relaxed fit keeps a small penalty."
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
     if fit.exhausted:
-        message = "Held-out loss was still falling at the smallest penalty: y may be nearly free of noise."
+        message = "Held-out loss was still falling at the smallest penalty. Try smaller alphas."
         warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 

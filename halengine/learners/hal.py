@@ -67,8 +67,10 @@ class HalFit:
 
     @property
     def exhausted(self) -> bool:
-        """Whether held-out loss was still falling at the smallest penalty that was tried."""
-        return bool(self._lasso.curve.exhausted)
+        """Whether held-out loss was still falling at the smallest penalty tried, with some left to lose."""
+        curve, rows = self._lasso.curve, self._rows
+        risks = from_likelihood(curve.risks, rows.y, rows.weights, rows.loss)
+        return bool(curve.exhausted and risks.min() > 1e-3 * risks.max())
 
     @property
     def separated(self) -> bool:

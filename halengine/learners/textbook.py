@@ -40,10 +40,10 @@ def fit_textbook(catalogue: Catalogue, rows: Rows) -> Lasso:
 
 def _affordable(catalogue: Catalogue, keys: list[Key], degree: int, rows: int) -> list[Key]:
     """The blocks of one more degree."""
-    # With a knot at every point, each subset costs the square of the rows.
+    # With a knot at every point, each subset has as many terms as there are rows.
     limit = _MAX_AUTO_SUBSETS
     if catalogue.settings.knot_rule == "all":
-        limit = min(limit, 500_000_000 // rows**2)
+        limit = min(limit, 100_000 // rows)
     if catalogue.count(degree) <= limit:
         return [Key(subset, keys[0].order) for subset in catalogue.subsets(degree)]
     if degree > 2 or catalogue.settings.knot_rule == "all":

@@ -83,7 +83,7 @@ def test_an_outlier_does_not_ruin_the_fit(order, wild):
     assert found < 1.5 * clean
 
 
-@pytest.mark.filterwarnings("ignore:Held-out loss was still falling")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("order", ["auto", 0])
 def test_the_path_runs_as_far_as_a_clean_signal_needs(order):
     x = np.repeat(np.arange(40.0), 20)[:, None]

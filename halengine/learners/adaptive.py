@@ -26,7 +26,7 @@ def fit_adaptive(catalogue: Catalogue, rows: Rows) -> Lasso:
     pilot = rows.sample(PILOT_ROWS)
     screen = Screen(catalogue, pilot)
     best = _opening(catalogue, pilot, screen)
-    alpha = best.lasso.curve.alpha
+    alpha = best.lasso.alpha
     idle = _IDLE_STRENGTH * alpha / pilot.curvature
     for number in range(_MAX_REPRICINGS):
         additions = screen.additions(best, alpha)

@@ -68,9 +68,9 @@ class HalFit:
     @property
     def exhausted(self) -> bool:
         """Whether held-out loss was still falling at the smallest penalty tried, with some left to lose."""
-        curve, rows = self._lasso.curve, self._rows
-        risks = from_likelihood(curve.risks, rows.y, rows.weights, rows.loss)
-        return bool(curve.exhausted and risks.min() > 1e-3 * risks.max())
+        lasso, rows = self._lasso, self._rows
+        risks = from_likelihood(lasso.curve.risks, rows.y, rows.weights, rows.loss)
+        return lasso.curve.exhausted and lasso.risk > lasso.floor and bool(risks.min() > 1e-3 * risks.max())
 
     @property
     def separated(self) -> bool:

@@ -32,7 +32,7 @@ class Pass:
 
     @property
     def risk(self) -> float:
-        return self.lasso.curve.risk
+        return self.lasso.risk
 
     @cached_property
     def strengths(self) -> ByBlock:

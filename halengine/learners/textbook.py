@@ -24,16 +24,16 @@ def fit_textbook(catalogue: Catalogue, rows: Rows) -> Lasso:
     orders = (1, 0, 2) if settings.order == "auto" else (settings.order,)
     start = 1 if settings.max_degree == "auto" else settings.max_degree
     attempts = (attempt(catalogue.complete(order, start, rows.lanes - 1)) for order in orders)
-    keys, best = min(attempts, key=lambda tried: tried[1].curve.risk)
+    keys, best = min(attempts, key=lambda tried: tried[1].risk)
 
     for degree in range(2, MAX_AUTO_DEGREE + 1) if settings.max_degree == "auto" else ():
         if not (more := _affordable(catalogue, keys, degree, len(rows))):
             break
         wider, lasso = attempt(keys + more)
-        gain = best.curve.risk - lasso.curve.risk
+        gain = best.risk - lasso.risk
         if gain > 0:
             keys, best = wider, lasso
-        if gain <= _WORTH_FOLLOWING * (lasso.curve.risks[0] - lasso.curve.risk):
+        if gain <= _WORTH_FOLLOWING * (lasso.curve.risks[0] - lasso.risk):
             break
     return best if pilot is rows else run_lasso(rows, best.basis, alphas=alphas)
 

@@ -87,10 +87,22 @@ class Lasso:
     basis: Basis
     path: Path
     curve: Curve
+    floor: float
+    """Held-out losses below this count as equal."""
+
+    @property
+    def risk(self) -> float:
+        return max(self.curve.risk, self.floor)
+
+    @property
+    def alpha(self) -> float:
+        """The greatest penalty with the least held-out loss."""
+        good_enough = self.curve.alphas[self.curve.risks <= self.floor]
+        return float(good_enough.max(initial=self.curve.alpha))
 
     @cached_property
     def solution(self) -> Solution:
-        return self.path.solution(self.curve.alpha)
+        return self.path.solution(self.alpha)
 
 
 def run_lasso(
@@ -108,4 +120,6 @@ def run_lasso(
         penalties=penalties,
         n_jobs=rows.n_jobs,
     )
-    return Lasso(basis, path, path.cross_validate(alphas))
+    # Where classes are separable the loss falls for ever, but n rows cannot vouch for odds beyond n to 1.
+    floor = 1 / len(rows) if rows.loss == "logistic" else -np.inf
+    return Lasso(basis, path, path.cross_validate(alphas), floor)

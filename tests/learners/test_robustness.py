@@ -124,3 +124,10 @@ def test_new_rows_are_predicted_from_themselves(model):
     np.testing.assert_allclose(model.predict(same_size)[:20], model.predict(same_size[:20]))
     assert error(model.predict(same_size), truth(same_size)) < 0.06
     assert error(model.cv_predictions_, Y) == pytest.approx(model.cv_risk_)
+
+
+@pytest.mark.filterwarnings("error")
+def test_separable_classes_do_not_give_certainty():
+    x = np.append(np.linspace(-2, -1, 30), np.linspace(1, 2, 30))[:, None]
+    chance = HALClassifier().fit(x, x[:, 0] > 0).predict_proba([[1.0]])[0, 1]
+    assert 0.8 < chance < 0.999

@@ -1,8 +1,18 @@
 """What every command would otherwise import and build for itself."""
 
-import halengine
-import tasks.query
-import tasks.verify  # noqa: F401
-from tests.flows.studies import SETTINGS, patients
+import gc
+import tempfile
+from importlib import import_module
+from pathlib import Path
 
-halengine.analyze(patients(100), **SETTINGS)
+import halengine
+from tests.flows.studies import LINEAR, SETTINGS, patients
+
+OURS = ("flows.analysis", "flows.cli", "flows.launch", "tasks.query", "tasks.verify")
+LOADED_LATE_BY_PREFECT = ("fastapi", "graphviz")
+
+for module in OURS + LOADED_LATE_BY_PREFECT:
+    import_module(module)
+with tempfile.TemporaryDirectory() as folder:
+    halengine.analyze(patients(100), **SETTINGS, learners=LINEAR).report(Path(folder, "report.html"))
+gc.freeze()  # a collection in a fork would copy every page

@@ -1,6 +1,7 @@
 """What the flow adds to an analysis, what the store costs, and how a simulation scales over Dask workers."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ from validation.harness import publish
 PAGE = "benchmarks/flow.md"
 DATA = Path(__file__).parent.parent / "data"
 REPEATS = 2
+REPLICATES = 200
 
 HALENGINE = "from flows.cli import main; main()"
 EMPTY_FLOW = """
@@ -119,7 +121,9 @@ def cluster(folder: Path, workers: int, env: dict[str, str]) -> Iterator[str]:
 
 
 def scaling(folder: Path, env: dict[str, str]) -> pd.DataFrame:
-    study, seconds = DATA / "trial_registry/study.toml", []
+    study, seconds = shutil.copytree(DATA / "nhefs", unused(folder)) / "study.toml", []
+    with study.open("a") as file:
+        file.write(f"\n[simulation]\neffects = [0]\nsd = 7\nreplicates = {REPLICATES}\n")
     for workers in (1, 2):
         with cluster(folder, workers, env) as address:
             work = partial(halengine, "simulate", study, unused(folder), "--dask", address, env=env)

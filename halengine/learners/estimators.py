@@ -132,7 +132,7 @@ class _Hal(Predictor):
             return given
         columns = list(self.encoding_.levels) if hasattr(self, "encoding_") else []
         by_position = given not in columns and 0 <= int(given) < len(columns)
-        return covariate_name(columns[given] if by_position else given)
+        return covariate_name(columns[given] if by_position else int(given))
 
     def _learn(self, problems: Sequence[Problem]) -> tuple[list[Any], list[Floats]]:
         settings = self.as_settings()

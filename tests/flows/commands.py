@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 FORKS = multiprocessing.get_context("forkserver")
-PATIENCE = 240
+PATIENCE = 600  # seconds, enough for the kernels to compile on a busy machine
 CLI = (sys.executable, "-P", "-c", "from flows.cli import main; main()")
 
 

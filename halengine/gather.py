@@ -1,7 +1,7 @@
 """The last step: every table that a reader may see, stacked across analyses and fits."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 from pydantic import SerializeAsAny
@@ -38,7 +38,7 @@ class Gather(Step):
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         parts = defaultdict(list)
-        for tables in [{"layout": cohort.to_tables()["layout"]}, *inputs.values(), cohort.summaries]:
+        for tables in [{"layout": cohort.to_tables()["layout"]}, *_told_apart(inputs), cohort.summaries]:
             for name, table in tables.items():
                 if not is_row_level(name) and len(table):
                     parts[name].append(table)
@@ -49,6 +49,19 @@ class Gather(Step):
         # A finding about the data belongs to no one analysis.
         stacked["findings"] = stacked["findings"].astype("str").fillna({"analysis": ""})
         return stacked
+
+
+def _told_apart(inputs: Inputs) -> Iterator[Tables]:
+    """Each step's tables. Fits of one subject with other learners or seeds are numbered."""
+    seen: Counter[str] = Counter()
+    for tables in inputs.values():
+        if "fits" in tables:
+            label = tables["fits"]["fit"].iloc[0]
+            seen[label] += 1
+            if seen[label] > 1:
+                numbered = f"{label} ({seen[label]})"
+                tables = {name: t.assign(fit=numbered) if "fit" in t else t for name, t in tables.items()}
+        yield tables
 
 
 def _fits_behind(step: Step, cohort: Cohort) -> list[Nuisance]:

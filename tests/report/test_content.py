@@ -199,7 +199,6 @@ def test_no_patients_value_reaches_the_page(learner):
     assert not re.search(r"(?<![\d.,])(117\.[34]\d*|age\W+117|241\.8\d*|11\.28\d*|90,?417,?\d{3})\b", shown)
 
 
-@pytest.mark.xfail(strict=True, reason="two fits of one regression share a label in the gathered tables")
 def test_two_fits_of_one_outcome_are_shown_apart():
     results = studies.run(studies.people(), analyses=[{}, {"learners": {"outcome": {"order": 0}}}])
     assert len(results.plot("cv")) == len(results.tables["fits"]) == 3

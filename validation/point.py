@@ -145,16 +145,12 @@ def main() -> None:
             },
             jobs,
         ),
-        "options": lambda: options_table(
-            ["continuous", "weak overlap", "missing outcomes", "clusters", "clinic, 1,000"],
-            SHARING_ITS_FITS | REFITTING,
-            runs // 10,
-            jobs,
+        "options": lambda: options_table([*MILD, "clinic, 1,000"], SHARING_ITS_FITS, runs // 10, jobs),
+        "refitting": lambda: options_table(
+            ["continuous", "weak overlap", "clinic, 1,000"], REFITTING, runs // 10, jobs
         ),
-        "binary": lambda: options_table(
-            ["binary", "rare outcome"], RATIOS | SHARING_ITS_FITS, runs // 10, jobs
-        ),
-        "bootstrap": lambda: options_table(["continuous", "weak overlap"], BOOTSTRAP, runs // 20, jobs),
+        "ratios": lambda: options_table(["binary", "rare outcome"], RATIOS, runs // 10, jobs),
+        "bootstrap": lambda: options_table(["continuous"], BOOTSTRAP, runs // 20, jobs),
         "trial": lambda: options_table(
             ["small trial"], {name: {"estimator": name} for name in ("iptw", "unadjusted")}, runs // 4, jobs
         ),

@@ -36,7 +36,7 @@ class SurvivalDesign:
     covariates: Callable[[Generator, int], pd.DataFrame] = uniform_covariates
     logit: Callable[[pd.DataFrame], Any] = treatment_logit
     clustered: bool = False
-    """Sites of ten share a frailty and a response, and people are sampled with a chance that rises with W1."""
+    """Sites of ten share a frailty and a response. The chance of being sampled rises with W1."""
 
     def draw(self, seed: int, rows: int | None = None) -> tuple[pd.DataFrame, dict[str, Any]]:
         """A sample, and the keys of `analyze` that describe it."""

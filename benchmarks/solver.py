@@ -76,7 +76,9 @@ def scaling() -> list[dict[str, object]]:
         previous = np.nan
         for n in 1000, 10_000, 100_000, 1_000_000:
             case = Case(n, 10, loss, 1, 2)
-            (ours, our_risk), (theirs, their_risk) = in_new_process(measure, case), boosting(case)
+            # A child inherits its parent's peak memory, so the parent does no large work itself.
+            ours, our_risk = in_new_process(measure, case)
+            theirs, their_risk = in_new_process(boosting, case)
             rows.append(
                 {
                     "rows": f"{n:,}",

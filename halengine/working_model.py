@@ -24,7 +24,7 @@ class WorkingModel:
     def influence(self, gradients: Floats) -> Floats:
         """Influence curves, rows by quantities, given each quantity's gradient in the coefficients.
 
-        `gradients` is quantities by the columns of `relaxed.design`. Residuals are inflated by their leverage.
+        `gradients` is quantities by the columns of `relaxed.design`. Leverage inflates the residuals.
         """
         directions = self._whitening.T @ gradients.T
         parts = []

@@ -189,3 +189,11 @@ def test_declared_bounds_hold_the_interval():
 def test_what_cannot_be_done_is_refused_by_name(analysis, cause):
     with pytest.raises(InputError, match=cause):
         run(linear_world(), analysis)
+
+
+@pytest.mark.parametrize("estimator", ["undersmoothed_plugin", "undersmoothed_iptw"])
+def test_an_undersmoothed_interval_holds_the_doubly_robust_one(estimator):
+    rows = run(linear_world(), {"estimator": estimator}, {"estimator": "aipw"}, learners={}).estimates
+    assert rows.estimate[0] != rows.estimate[1]
+    assert rows.lower[0] <= rows.lower[1] + 1e-12
+    assert rows.upper[0] >= rows.upper[1] - 1e-12

@@ -28,7 +28,10 @@ class GComputation(Adjusted):
 
     def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
         answer = super().answer_for(sample, target, inputs)
-        message = "G-computation keeps the bias of the penalised fit, so it has no interval. For one, use 'cv_tmle'."
+        message = (
+            "G-computation keeps the bias of the penalised fit, so it has no interval. For one, "
+            "use 'cv_tmle'."
+        )
         answer.findings.append(note("no_interval", message))
         return answer
 

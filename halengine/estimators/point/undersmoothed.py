@@ -74,12 +74,24 @@ class Undersmoothed(Adjusted):
             )
             findings.append(warning("no_interval", message))
             means = means.without_errors()
-        answer = self.compare(sample.cohort, target, means, target.weights(sample))
+        answer = self.compare(
+            sample.cohort, target, means, target.weights(sample), self._errors(sample, target, means)
+        )
         answer.tables["undersmoothing"] = pd.DataFrame({"penalty_factor": [factor], "score_in_se": [score]})
         return Answer(answer.tables, answer.findings + findings)
 
     def has_interval(self, sample: Sample, target: Target) -> bool:
         return True
+
+    def _errors(self, sample: Sample, target: Target, means: Estimate) -> Floats:
+        """Standard errors large enough that the interval holds the cross-fitted, doubly robust one.
+
+        Solving the score in-sample leaves some of the penalty's bias, which that estimate reveals.
+        """
+        cohort, efficient = sample.cohort, doubly_robust_means(sample, target)
+        plain = self.compare(cohort, target, means, target.weights(sample)).tables["estimates"]
+        gap = contrast(means, self.estimand).values - contrast(efficient, self.estimand).values
+        return plain["std_error"].to_numpy() + np.abs(gap) / self.inference(cohort).critical
 
     def _walked(self, cohort: Cohort) -> dict[str, Nuisance]:
         needs = self.needs(cohort).items()

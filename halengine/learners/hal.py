@@ -207,5 +207,8 @@ def _prepare(problem: Problem, scaling: Scaling, n_jobs: int) -> tuple[Rows, Int
     lanes = np.where(filled, np.cumsum(filled) - 1, filled.sum())
     scaled, linear = scaling.transform(problem.X)
     folds = lanes[problem.folds]
-    rows = Rows(scaled, linear, problem.y, problem.loss, folds, problem.weights, problem.offset, n_jobs)
+    observations = max(len(folds), 0.0 if problem.weights is None else float(problem.weights.sum()))
+    rows = Rows(
+        scaled, linear, problem.y, problem.loss, folds, problem.weights, problem.offset, n_jobs, observations
+    )
     return rows.merged(), lanes

@@ -25,6 +25,8 @@ class Rows:
     weights: Floats | None
     offset: Floats | None
     n_jobs: int
+    observations: float
+    """How many these rows stand for, however they are merged or sampled."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -121,5 +123,5 @@ def run_lasso(
         n_jobs=rows.n_jobs,
     )
     # Where classes are separable the loss falls for ever, but n rows cannot vouch for odds beyond n to 1.
-    floor = 1 / len(rows) if rows.loss == "logistic" else -np.inf
+    floor = 1 / rows.observations if rows.loss == "logistic" else -np.inf
     return Lasso(basis, path, path.cross_validate(alphas), floor)

@@ -131,3 +131,12 @@ def test_separable_classes_do_not_give_certainty():
     x = np.append(np.linspace(-2, -1, 30), np.linspace(1, 2, 30))[:, None]
     chance = HALClassifier().fit(x, x[:, 0] > 0).predict_proba([[1.0]])[0, 1]
     assert 0.8 < chance < 0.999
+
+
+def test_a_rare_outcome_is_learned_from_flags_whose_rows_repeat():
+    rng = np.random.default_rng(0)
+    flag = rng.integers(2, size=(20_000, 1))
+    y = rng.random(20_000) < np.where(flag[:, 0], 0.004, 0.0002)
+    low, high = HALClassifier(cv=5).fit(flag, y).predict_proba([[0], [1]])[:, 1]
+    assert high == pytest.approx(y[flag[:, 0] == 1].mean(), rel=0.15)
+    assert low < high / 4

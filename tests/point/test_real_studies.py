@@ -197,3 +197,8 @@ def test_an_undersmoothed_interval_holds_the_doubly_robust_one(estimator):
     assert rows.estimate[0] != rows.estimate[1]
     assert rows.lower[0] <= rows.lower[1] + 1e-12
     assert rows.upper[0] >= rows.upper[1] - 1e-12
+
+
+def test_arms_decided_by_a_flag_are_unsupported():
+    frame = linear_world().assign(a=lambda rows: rows.z * (rows.index % 200 > 0), other=np.arange(600) % 2)
+    assert not first(frame, covariates=["z", "other"], learners={}).supported

@@ -20,8 +20,8 @@ SHARING_ITS_FITS = {
     "aipw": {"estimator": "aipw"},
     "iptw": {"estimator": "iptw"},
     "gcomp": {"estimator": "gcomp"},
-    "cv_tmle, att": {"estimand": "att"},
 }
+TREATED = {"cv_tmle, att": {"estimand": "att"}}
 REFITTING = {
     name: {"estimator": name}
     for name in ("split_tmle", "undersmoothed_plugin", "undersmoothed_iptw", "atmle")
@@ -146,6 +146,7 @@ def main() -> None:
             jobs,
         ),
         "options": lambda: options_table([*MILD, "clinic, 1,000"], SHARING_ITS_FITS, runs // 10, jobs),
+        "treated": lambda: options_table(["binary", "weak overlap"], TREATED, runs // 10, jobs),
         "refitting": lambda: options_table(
             ["continuous", "weak overlap", "clinic, 1,000"], REFITTING, runs // 10, jobs
         ),

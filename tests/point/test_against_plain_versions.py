@@ -50,15 +50,20 @@ def test_weighted_clustered_cv_tmle_with_missing_outcomes(binary):
 
 
 def test_effect_on_the_treated():
-    frame = linear_world()
+    frame = linear_world(300, confounding=3)
     results = run(frame, {"estimand": "att"})
     (q, g, p), y, a = exported(results), frame.y.to_numpy(), frame.a.to_numpy()
     odds = g[:, 1] / p[:, 0]
-    q = plain_tmle(y, a, q, np.column_stack([odds, np.ones(600)]), 1)
+    noise = [np.mean((y - q[:, arm])[a == arm] ** 2) for arm in (0, 1)]
+    from_residuals = np.mean(odds**2 * p[:, 0] * noise[0] + p[:, 1] * noise[1])
+    floor = (from_residuals + a.mean() * np.var(np.diff(q)[a == 1])) / a.mean() ** 2
+    q = plain_tmle(y, a, q, np.column_stack([odds, np.ones(300)]), 1)
     effect = np.mean((q[:, 1] - q[:, 0])[a == 1])
     influence = (a * (y - q[:, 0] - effect) - (1 - a) * odds * (y - q[:, 0])) / a.mean()
     row = results.estimates.iloc[0]
-    assert (row.estimate, row.std_error) == pytest.approx((effect, influence.std(ddof=1) / np.sqrt(600)))
+    assert (row.estimate, row.std_error) == pytest.approx(
+        (effect, np.sqrt(max(influence.var(ddof=1), floor) / 300))
+    )
 
 
 def test_aipw_and_its_variance_floor():

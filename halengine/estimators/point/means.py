@@ -83,17 +83,21 @@ def _hajek(cohort: Cohort, outcome: str, target: Target, weights: Floats) -> Est
 def _floor(sample: Sample, target: Target) -> Floats | None:
     """The covariance that the fits imply. It holds for independent, equally weighted rows."""
     cohort = sample.cohort
-    if target.treated is not None or cohort.clusters is not None or np.ptp(cohort.weights) > 0:
+    if cohort.clusters is not None or np.ptp(cohort.weights) > 0:
         return None
     rows = slice(None) if target.rows.all() else target.rows
-    expected, seen, chance = sample.expected[rows], sample.seen[rows], sample.truncated[rows]
+    expected, seen, chance = (
+        m[rows][:, target.arms] for m in (sample.expected, sample.seen, sample.truncated)
+    )
     if sample.is_binary:
         noise = expected * (1 - expected)
     else:
         squared = (sample.y[rows, None] - expected) ** 2
         noise = np.column_stack([_noise(*arm) for arm in zip(squared.T, seen.T, chance.T, strict=True)])
-    from_residuals = np.diag(np.mean(noise / chance, axis=0))
-    return (from_residuals + np.cov(expected, rowvar=False, ddof=0)) / len(expected)
+    from_residuals = np.sum(target.reach(sample)[rows] ** 2 * chance * noise, axis=0)
+    share = target.share(cohort)[rows]
+    spread = share[:, None] * (expected - np.average(expected, axis=0, weights=share))
+    return (np.diag(from_residuals) + spread.T @ spread) / len(cohort) ** 2
 
 
 def _noise(squared_residuals: Floats, seen: Bools, chance: Floats) -> Floats:

@@ -26,7 +26,7 @@ from validation.harness import publish
 PAGE = "benchmarks/flow.md"
 DATA = Path(__file__).parent.parent / "data"
 REPEATS = 2
-REPLICATES = 200
+REPLICATES = 500
 
 HALENGINE = "from flows.cli import main; main()"
 EMPTY_FLOW = """

@@ -29,7 +29,7 @@ LARGE = [Case(20_000, 6, *kind, 2, "mixed") for kind in KINDS]
 DEEP = [Case(1000, 6, loss, 1, 3) for loss in ("squared", "logistic")]
 
 TABLES = {
-    "field": (SMALL, ["adelie", "glmnet", "glmnet sparse", "skglm", "celer"]),
+    "field": (SMALL[::2], ["adelie", "glmnet", "glmnet sparse", "skglm", "celer"]),
     "fastest": (SMALL + DEEP + MEDIUM + LARGE, ["adelie", "glmnet"]),
     "defaults": (SMALL[:3] + DEEP[:1] + MEDIUM[:1], ["glmnet defaults"]),
 }

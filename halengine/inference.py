@@ -84,9 +84,7 @@ class Inference:
         return cls(alpha, seed, count, cohort.clusters, max(count - 1 - is_assigned_by_cluster(cohort), 1))
 
     def covariance(self, influence: Floats) -> Floats:
-        totals = unit_totals(influence, self.clusters)
-        totals = totals - totals.mean(axis=0)
-        return totals.T @ totals * (self.units / max(self.units - 1, 1) / len(influence) ** 2)
+        return _covariance(influence, self.clusters)
 
     def std_errors(self, estimate: Estimate) -> Floats:
         variance = np.diag(self.covariance(estimate.influence))
@@ -168,6 +166,19 @@ def unit_totals(columns: Floats, clusters: Ints | None) -> Floats:
     if clusters is None:
         return columns
     return np.column_stack([np.bincount(clusters, column) for column in columns.T])
+
+
+def clustering_excess(cohort: Cohort, influence: Floats) -> Floats | float:
+    """What clusters add to the covariance that these rows would have if they were independent."""
+    if cohort.clusters is None:
+        return 0.0
+    return _covariance(influence, cohort.clusters) - _covariance(influence, None)
+
+
+def _covariance(influence: Floats, clusters: Ints | None) -> Floats:
+    totals = unit_totals(influence, clusters)
+    totals = totals - totals.mean(axis=0)
+    return totals.T @ totals * (len(totals) / max(len(totals) - 1, 1) / len(influence) ** 2)
 
 
 def is_assigned_by_cluster(cohort: Cohort) -> bool:

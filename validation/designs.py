@@ -178,6 +178,9 @@ HARD = {
 
 COMPLICATED = {
     "sampling weights": Design(sampled=lambda W: expit(-1 + 1.2 * W.W1)),
+    "weak overlap in a survey": Design(
+        logit=lambda W: 3 * treatment_logit(W), sampled=lambda W: expit(-1 + 1.2 * W.W1), clustered=True
+    ),
     "trial with gaps": Design(randomised=True, gaps=True),
     "small trial": Design(80, randomised=True),
 }

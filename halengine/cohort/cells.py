@@ -47,6 +47,15 @@ def as_text(value: Any) -> str:
     return tidy(str(value))
 
 
+def level_name(level: Any) -> str:
+    """A covariate's level as text. True, 1 and 1.0 are one level, and a gap is a level of its own."""
+    if pd.isna(level):
+        return "(missing)"
+    if isinstance(level, float) and not level.is_integer():
+        return f"{level:.12g}"
+    return as_text(int(level) if isinstance(level, bool | np.bool_) else level)
+
+
 def as_number(word: str) -> float:
     """The number that a folded label spells, or for a date the days since 1970; NaN if neither."""
     if NUMBER.fullmatch(signed := word.replace("\N{MINUS SIGN}", "-")):

@@ -1,14 +1,17 @@
 """What every estimator is: an analysis's settings, the fits it needs, and a way to an answer."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
+import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
+from halengine.errors import did_you_mean
 from halengine.findings import Finding, findings_table, warning
 from halengine.inference import Estimate, Inference, contrast, sequence_critical, sequence_p_values
 from halengine.sensitivity import judge_negative_control, sensitivity_table
@@ -20,6 +23,14 @@ FEWEST_CLUSTERS = 30
 FEWEST_FOR_SEQUENCE = 200
 PLANNED_GROWTH = 5
 """Unless a planned size is declared, a confidence sequence is tuned for this many times the first look."""
+
+
+Truncation = Annotated[
+    Annotated[float, Field(gt=0, lt=0.5)] | None,
+    Field(
+        description="The least chance that is inverted into a weight. By default it falls as the study grows."
+    ),
+]
 
 
 @dataclass
@@ -87,7 +98,7 @@ class Estimator(Analysis, Step):
 
     def compare_arms(
         self, cohort: Cohort, means: Estimate, crude: Estimate | None = None, std_errors: Floats | None = None
-    ) -> Tables:
+    ) -> Answer:
         """From each arm's mean: the estimand's rows, the means, sensitivity and the influence curves."""
         effect = contrast(means, self.estimand)
         estimates = self.intervals(cohort, effect, std_errors)
@@ -99,7 +110,15 @@ class Estimator(Analysis, Step):
         }
         if self.estimand != "arm_means" and self.role != "companion":
             tables["sensitivity"] = sensitivity_table(self, cohort, estimates, means, crude)
-        return tables
+        undefined = np.isnan(effect.values)
+        if not undefined.any():
+            return Answer(tables)
+        estimates["supported"] = ~undefined
+        message = (
+            "An arm has no events, or nothing but events, so this ratio is undefined. "
+            "Ask for the difference, 'ate'."
+        )
+        return Answer(tables, [warning("undefined_ratio", message)])
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         answer = self.answer(cohort, inputs)
@@ -135,6 +154,15 @@ class Estimator(Analysis, Step):
         """To whom the result applies."""
         whole = "the trial population" if cohort.layout.trial else "the study population"
         return f"the treated in {whole}" if self.estimand == "att" else whole
+
+
+def unless_covariate(key: str, name: str, covariates: Collection[str]) -> list[str]:
+    """The problem, if `key` names something that is not a covariate."""
+    if name in covariates:
+        return []
+    return [
+        f"{key} names {name!r}, which is not in `covariates`.{did_you_mean(name, covariates) or ' Add it.'}"
+    ]
 
 
 def negative_control_findings(cohort: Cohort, outcome: str, estimates: pd.DataFrame) -> list[Finding]:

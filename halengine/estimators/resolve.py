@@ -5,7 +5,7 @@ from typing import Any
 
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError, did_you_mean, refuse
-from halengine.estimators.base import Estimator
+from halengine.estimators.base import Estimator, unless_covariate
 from halengine.estimators.registry import ESTIMATORS
 from halengine.spec.study import Study
 
@@ -71,10 +71,10 @@ def _resolve(
 def _unknown_covariates(analysis: Estimator, study: Study) -> list[str]:
     known = [*study.covariates, study.treatment.column]
     return [
-        f"learners.{role} names {name!r}, "
-        f"which is not in `covariates`.{did_you_mean(name, known) or ' Add it.'}"
+        problem
         for role, learner in analysis.learners
-        for name in sorted(learner.covariates.difference(known))
+        for name in sorted(learner.covariates)
+        for problem in unless_covariate(f"learners.{role}", name, known)
     ]
 
 
@@ -106,6 +106,10 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> tuple[type[Es
         )
         raise InputError(f"The estimand {estimand!r} is not available for {setting}. {remedy}")
     names = _all_choices(offered, "estimator")
+    if estimator in ("fusion", "trial_only") and not study.trial:
+        raise InputError(
+            f"{estimator!r} needs the study's `trial` key. Name the randomised source, or use 'cv_tmle'."
+        )
     if estimator is None:
         estimator = "fusion" if study.trial and "fusion" in names else names[0]
     named = [kind for kind in offered if estimator in kind.choices("estimator")]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError, did_you_mean
@@ -90,7 +90,7 @@ class Path:
         while self._walk.has_signal and surplus_at(alpha) < 0 and alpha > self.alpha_max * STEP**LAST_PLACE:
             above, alpha = alpha, alpha * STEP**3
         if surplus_at(alpha) > 0:
-            alpha = brentq(surplus_at, alpha, above, xtol=1e-6 * alpha)
+            alpha = scipy.optimize.brentq(surplus_at, alpha, above, xtol=1e-6 * alpha)
         return self.solution(alpha, folds=folds)
 
     def relax(self, solution: Solution) -> Solution:

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError
 from halengine.learners.hal import fit_hal
-from halengine.learners.hazards import by_period, hazard_problem
+from halengine.learners.hazards import bin_chances, bins_at_risk, by_period, hazard_problem
 from halengine.learners.model import HalModel
 from halengine.learners.problem import Feature
 from halengine.spec.learners import Hal
@@ -33,9 +33,7 @@ class Density:
     def masses(self, X: Floats, folds: Ints | None = None) -> Floats:
         """The chance of each bin, one row for each row of `X`. With `folds`, from the fits without them."""
         shifts = by_period(lambda rows: self.model.link(rows, folds), X, len(self.shares) - 1)
-        hazards = np.column_stack([expit(shifts + _marginal_log_odds(self.shares)), np.ones(len(X))])
-        reached = np.column_stack([np.ones(len(X)), np.cumprod(1 - hazards[:, :-1], axis=1)])
-        return hazards * reached
+        return bin_chances(expit(shifts + _marginal_log_odds(self.shares)))
 
     def at(self, X: Floats, values: Floats, folds: Ints | None = None) -> Floats:
         """The density of each row's own value."""
@@ -72,11 +70,7 @@ def fit_density(
         reached = _bins(edges, values)
         shares = np.bincount(reached, weights, minlength=len(edges) - 1)
         shares = shares / shares.sum()
-        # The last bin's hazard is 1, so it needs no rows.
-        last = len(shares) - 1
-        problem = hazard_problem(
-            X, features, np.minimum(reached + 1, last), reached < last, folds, weights, grid
-        )
+        problem = hazard_problem(X, features, *bins_at_risk(reached, len(shares)), folds, weights, grid)
         offset = _marginal_log_odds(shares)[problem.X[:, -1].astype(int)]
         density = Density(edges, shares, fit_hal(settings, replace(problem, offset=offset)).model)
         surprise = -np.log(np.maximum(density.at(X, values, folds), np.finfo(float).tiny))

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from halengine.arrays import Floats
 from halengine.errors import InputError
@@ -44,7 +44,7 @@ def _convex(members: Floats, y: Floats, weights: Floats | None, loss: Loss, unit
         return mean_loss(y, predicted, mass, loss) / unit, (gradient - gradient.mean()) / unit
 
     count = members.shape[1]
-    found = minimize(
+    found = scipy.optimize.minimize(
         risk_and_gradient,
         np.full(count, 1 / count),
         jac=True,

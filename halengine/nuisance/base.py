@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,32 @@ class Training:
     person: Ints
     """Each row's position in the cohort, which gives it a fold and a weight."""
     offset: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Several fits of one regression, averaged in the proportions of least held-out loss."""
+
+    shares: Floats
+    predictions: pd.DataFrame
+    risk: float
+    member_risks: list[float]
+
+    @classmethod
+    def learn(
+        cls,
+        members: Sequence[Tables],
+        held_out: Sequence[Floats],
+        training: Training,
+        cohort: Cohort,
+        method: Literal["convex", "discrete"],
+    ) -> Self:
+        """`held_out` has each member's predictions for the training rows."""
+        y, weights, columns = training.y, cohort.weights[training.person], np.column_stack(held_out)
+        shares = ensemble_weights(columns, y, weights, training.loss, method)
+        risk, *member_risks = (mean_loss(y, p, weights, training.loss) for p in (columns @ shares, *held_out))
+        mixed = sum(share * member["row_predictions"] for share, member in zip(shares, members, strict=True))
+        return cls(shares, mixed, risk, member_risks)
 
 
 class Nuisance(Step):
@@ -132,16 +159,15 @@ class Nuisance(Step):
         if not any("fits" in member for member in members):
             refuse([member["findings"]["message"].iloc[0] for member in members])
         members = [member for member in members if "fits" in member]
-        problem = self.problem(cohort, inputs, self.training(cohort, inputs))
-        weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
-        held_out = np.column_stack([member["row_training"]["held_out"] for member in members])
-        shares = ensemble_weights(held_out, problem.y, weights, problem.loss, ensemble.method)
-        risk = mean_loss(problem.y, held_out @ shares, weights, problem.loss)
+        held_out = [member["row_training"]["held_out"].to_numpy() for member in members]
+        stack = Stack.learn(members, held_out, self.training(cohort, inputs), cohort, ensemble.method)
         listed = pd.concat([member["fits"][["fit", "learner", "cv_risk"]] for member in members])
         return {
-            "row_predictions": sum(s * m["row_predictions"] for s, m in zip(shares, members, strict=True)),
-            "fits": pd.DataFrame({"learner": ["super learner"], "cv_risk": risk, "converged": True}),
-            "ensemble": listed.rename(columns={"fit": "member"}).assign(weight=shares).reset_index(drop=True),
+            "row_predictions": stack.predictions,
+            "fits": pd.DataFrame({"learner": ["super learner"], "cv_risk": stack.risk, "converged": True}),
+            "ensemble": listed.rename(columns={"fit": "member"})
+            .assign(weight=stack.shares)
+            .reset_index(drop=True),
         }
 
 

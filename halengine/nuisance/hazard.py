@@ -14,7 +14,7 @@ import pandas as pd
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.fit import fit_learner
-from halengine.learners.hazards import PERIOD, person_periods
+from halengine.learners.hazards import PERIOD, in_period, rows_at_risk
 from halengine.learners.problem import CrossFit, Problem
 from halengine.nuisance.base import Training, predictions
 from halengine.nuisance.regressions import OutcomeRegression
@@ -100,18 +100,15 @@ class Hazard(OutcomeRegression):
         rows = self.training_rows(cohort)
         follow_up = FollowUp.of(cohort, self.outcome, rows)
         _, faced = follow_up.grouped(self.cause, self.period_ends(cohort), cohort.weights[rows])
-        member, period = person_periods(faced)
-        y = follow_up.cases(self.cause)[member] & (period == faced[member] - 1)
-        person = np.flatnonzero(rows)[member]
         X, features = self.design(cohort, inputs, cohort.arm)
-        X = np.column_stack([X[person], period])
-        return Training(X, (*features, PERIOD), y.astype(float), "logistic", person)
+        member, X, y = rows_at_risk(X[rows], faced, follow_up.cases(self.cause))
+        return Training(X, (*features, PERIOD), y, "logistic", np.flatnonzero(rows)[member])
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         periods = len(self.period_ends(cohort))
         for arm, X in super().scenarios(cohort, inputs):
             for period in range(periods):
-                yield f"{arm}.{period}", np.column_stack([X, np.full(len(X), period)])
+                yield f"{arm}.{period}", in_period(X, period)
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         # The ends are patients' own times, so they stay in the store.

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, exprel
 
 from halengine.arrays import Floats, Ints
@@ -105,7 +105,9 @@ class OutcomeModel:
         if self.outcome.type == "continuous":
             return level - float(np.average(terms, weights=weights))
         reach = LARGEST_PREDICTOR + np.abs(terms).max() + 10 * self.settings.cluster_sd
-        return brentq(lambda c: np.average(self.expected(c + terms), weights=weights) - level, -reach, reach)
+        return scipy.optimize.brentq(
+            lambda c: np.average(self.expected(c + terms), weights=weights) - level, -reach, reach
+        )
 
 
 def covariate_score(cohort: Cohort, coefficients: Mapping[str, float]) -> Floats:

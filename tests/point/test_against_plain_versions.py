@@ -30,18 +30,24 @@ def plain_tmle(y, a, q, weights, s):
 
 
 @pytest.mark.parametrize("binary", [False, True])
-def test_weighted_clustered_cv_tmle_with_missing_outcomes(binary):
-    frame, rng = linear_world(binary=binary, confounding=3), np.random.default_rng(1)
-    frame["y"] = frame.y.where(rng.random(600) < expit(1.5 + frame.x))
-    frame["s"], frame["site"] = rng.uniform(0.5, 2, 600), np.arange(600) // 10
+@pytest.mark.parametrize("seed", range(3))
+def test_weighted_clustered_cv_tmle_with_missing_outcomes(binary, seed):
+    frame, rng = linear_world(300, seed, binary, confounding=3), np.random.default_rng(1)
+    frame["y"] = frame.y.where(rng.random(300) < expit(1.5 + frame.x))
+    frame["s"], frame["site"] = rng.uniform(0.5, 2, 300), np.arange(300) // 5
     results = run(frame, weights="s", cluster="site")
     q, _, p = exported(results)
     y, a, s = frame.y.to_numpy(), frame.a.to_numpy(), frame.s.to_numpy() / frame.s.mean()
+    seen = [(a == arm) & ~np.isnan(y) for arm in (0, 1)]
+    noise = [np.average((s * (y - q[:, arm]) ** 2)[rows], weights=s[rows]) for arm, rows in enumerate(seen)]
+    spread = s * (np.diff(q)[:, 0] - np.mean(s * np.diff(q)[:, 0]))
+    implied = (np.sum(s @ (noise / p)) + spread @ spread) / 300**2
     q = plain_tmle(y, a, q, 1 / p, s)
     effect = np.mean(s * (q[:, 1] - q[:, 0]))
     residual = np.nan_to_num(np.where(a == 1, (y - q[:, 1]) / p[:, 1], -(y - q[:, 0]) / p[:, 0]))
     influence = s * (residual + q[:, 1] - q[:, 0] - effect)
-    error = np.sqrt(60 / 59 * np.sum(influence.reshape(60, 10).sum(axis=1) ** 2)) / 600
+    clustered = 60 / 59 * np.sum(influence.reshape(60, 5).sum(axis=1) ** 2) / 300**2
+    error = np.sqrt(clustered + max(implied - influence.var(ddof=1) / 300, 0))
     row = results.estimates.iloc[0]
     assert (row.estimate, row.std_error) == pytest.approx((effect, error), rel=1e-8)
     assert row.upper == pytest.approx(effect + student.ppf(0.975, 59) * error)
@@ -84,6 +90,23 @@ def test_the_floor_allows_for_quiet_rows_having_the_large_weights():
     results = run(frame.assign(y=frame.x + frame.a + noise))
     from_influence = results.rows("influence").std().item() / np.sqrt(8000)
     assert results.estimates.std_error[0] < 1.2 * from_influence
+
+
+def test_the_floor_allows_for_weights_that_follow_the_outcome():
+    frame = linear_world(20_000, binary=True)
+    sampled = frame[(frame.y == 1) | (frame.index % 10 == 0)]
+    results = run(sampled.assign(s=10 - 9 * sampled.y), weights="s")
+    from_influence = results.rows("influence").std().item() / np.sqrt(len(sampled))
+    assert from_influence <= results.estimates.std_error[0] < 1.1 * from_influence
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clusters_of_one_keep_the_floor(seed):
+    frame = linear_world(300, seed, confounding=5).assign(site=range(300))
+    errors = [
+        run(frame, {"estimand": "att"}, **keys).estimates.std_error[0] for keys in ({}, {"cluster": "site"})
+    ]
+    assert errors[0] == pytest.approx(errors[1])
 
 
 def test_linear_clever_covariate_form():

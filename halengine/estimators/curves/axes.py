@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from halengine.arrays import Bools, Floats
 
@@ -78,4 +78,7 @@ def has_neighbours(axes: Sequence[Axis], rows: Floats, points: Floats) -> Bools:
     if not axes:
         return np.ones(len(points), dtype=bool)
     reach = NEIGHBOURHOOD * np.array([axis.central[1] - axis.central[0] for axis in axes])
-    return KDTree(rows / reach).query(points / reach, k=[FEWEST_NEIGHBOURS], p=np.inf)[0][:, 0] <= 1
+    return (
+        scipy.spatial.KDTree(rows / reach).query(points / reach, k=[FEWEST_NEIGHBOURS], p=np.inf)[0][:, 0]
+        <= 1
+    )

@@ -11,8 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
-from halengine.errors import did_you_mean
-from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.base import Answer, Estimator, Truncation, unless_covariate
 from halengine.estimators.curves.axes import MOST_POINTS
 from halengine.estimators.curves.constancy import constancy_test
 from halengine.estimators.curves.effects import Effects
@@ -20,13 +19,12 @@ from halengine.estimators.curves.modifiers import At, Modifiers
 from halengine.estimators.curves.smoother import Scores
 from halengine.estimators.point.means import doubly_robust_means, doubly_robust_scores, targeted
 from halengine.estimators.point.overlap import overlap_findings, propensity_histogram, weight_tables
-from halengine.estimators.point.sample import Sample, missingness_needs, seen_under_each_arm, targets
+from halengine.estimators.point.sample import Sample, sample_needs, seen_under_each_arm, targets
 from halengine.estimators.survival.follow_up import censoring_findings, horizon_problems
 from halengine.estimators.survival.targeting import Hazards, propensity_sample, survival_needs
 from halengine.findings import Finding, note, warning
 from halengine.inference import Estimate, contrast
 from halengine.nuisance.hazard import FollowUp
-from halengine.nuisance.regressions import OutcomeRegression, propensity_needs
 from halengine.spec.base import listed
 from halengine.spec.study import Columns, Label
 from halengine.steps import Inputs, Step
@@ -58,22 +56,18 @@ class ConditionalEffect(Estimator):
     """The modifiers, which must be covariates."""
     at: dict[str, Values] | Values | None = None
     """Where to give the effect: values of the first numeric modifier, or values by modifier."""
-    truncation: Annotated[float, Field(gt=0, lt=0.5)] | None = None
-    """The least chance that is inverted into a weight. By default it falls as the study grows."""
+    truncation: Truncation = None
 
     @abstractmethod
     def scores(self, cohort: Cohort, inputs: Inputs) -> ArmScores: ...
 
     def problems(self, cohort: Cohort) -> list[str]:
         cohort = self.view(cohort)
-        if self.estimator == "trial_only" and cohort.layout.trial is None:
-            return ["'trial_only' needs the study's `trial` key. Name the trial, or use 'cv_tmle'."]
         if len(set(self.by)) < len(self.by):
             return [f"`by` lists {self.by[0]!r} twice. List it once."]
         for name in self.by:
-            if name not in cohort.covariates:
-                hint = did_you_mean(name, cohort.covariates) or " Add it."
-                return [f"`by` names {name!r}, which is not in `covariates`.{hint}"]
+            if problems := unless_covariate("`by`", name, cohort.covariates.columns):
+                return problems
             if cohort.covariates[name].nunique(dropna=False) < 2:
                 return [f"`by` names {name!r}, which is the same for everyone. Choose another modifier."]
         modifiers = Modifiers.read(cohort, self.by)
@@ -117,7 +111,7 @@ class ConditionalEffect(Estimator):
             for name in contrasts[0].tables
         }
         tables["row_effects"]["supported"] &= not any(finding.disqualifies for finding in findings)
-        tables |= self.compare_arms(cohort, scores.means) | weight_tables(scores.sample, everyone)
+        tables |= self.compare_arms(cohort, scores.means).tables | weight_tables(scores.sample, everyone)
         tables["estimates"]["estimand"] = "ate"
         tables["overlap"] = propensity_histogram(cohort, scores.sample.propensity)
         findings += [finding for answer in contrasts for finding in answer.findings]
@@ -155,17 +149,11 @@ class Cate(ConditionalEffect):
     """The difference in a continuous outcome's mean, or in a binary outcome's risk."""
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        return {
-            "outcome": OutcomeRegression(outcome=self.outcome, learner=self.learners.outcome, seed=self.seed),
-            **propensity_needs(cohort, self.learners.propensity, self.seed),
-            **missingness_needs(cohort, self.outcome, self.learners.missingness, self.seed),
-        }
+        return sample_needs(cohort, self.outcome, self.learners, self.seed)
 
     def scores(self, cohort: Cohort, inputs: Inputs) -> ArmScores:
-        sample, (everyone,) = (
-            Sample.read(cohort, self.outcome, inputs, self.truncation),
-            targets(cohort, "ate"),
-        )
+        sample = Sample.read(cohort, self.outcome, inputs, self.truncation)
+        (everyone,) = targets(cohort, "ate")
         expected = targeted(sample, everyone)
         values = doubly_robust_scores(replace(sample, expected=expected))
         return ArmScores(values, doubly_robust_means(sample, everyone, expected), sample, [])

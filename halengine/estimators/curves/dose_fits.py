@@ -9,7 +9,7 @@ import numpy as np
 from halengine.arrays import Floats, Ints
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.curves.axes import Axis
-from halengine.learners.hazards import PERIOD, person_periods
+from halengine.learners.hazards import PERIOD, bin_chances, bins_at_risk, in_period, rows_at_risk
 from halengine.learners.problem import Feature, Loss
 from halengine.nuisance.base import Training
 from halengine.nuisance.regressions import Regression, on_rows
@@ -100,18 +100,15 @@ class DoseHazard(Regression):
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         bins, (W, features) = DoseBins.of(cohort), cohort.design
-        taken = bins.holding(doses(cohort))
-        person, step = person_periods(np.minimum(taken + 1, len(bins.tops)))
-        y = (step == taken[person]).astype(float)
-        return Training(np.column_stack([W[person], step]), (*features, PERIOD), y, "logistic", person)
+        person, X, y = rows_at_risk(W, *bins_at_risk(bins.holding(doses(cohort)), len(bins.tops) + 1))
+        return Training(X, (*features, PERIOD), y, "logistic", person)
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         for step in range(len(DoseBins.of(cohort).tops)):
-            yield str(step), np.column_stack([cohort.design[0], np.full(len(cohort), step)])
+            yield str(step), in_period(cohort.design[0], step)
 
 
 def relative_densities(hazards: Floats, weights: Floats) -> Floats:
     """People by bins: the dose's density given the covariates, over its density in the whole population."""
-    hazards, ones = np.clip(hazards, 1e-6, 1 - 1e-6), np.ones((len(hazards), 1))
-    chances = np.hstack([hazards, ones]) * np.hstack([ones, np.cumprod(1 - hazards, axis=1)])
+    chances = bin_chances(np.clip(hazards, 1e-6, 1 - 1e-6))
     return chances / np.average(chances, axis=0, weights=weights)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Floats, Ints
-from halengine.cohort.cells import as_text
+from halengine.cohort.cells import level_name
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.curves.axes import CURVE_POINTS, Axis
 from halengine.spec.study import Label
@@ -98,13 +98,6 @@ class Modifiers:
             for level in at[name]
             if level_name(level) not in set(self.levels[name])
         ]
-
-
-def level_name(level: object) -> str:
-    """A categorical value as text. True, 1 and 1.0 are one level, and a gap is a level of its own."""
-    if pd.isna(level):
-        return "(missing)"
-    return as_text(int(level) if isinstance(level, bool | np.bool_) else level)
 
 
 def level_names(table: pd.DataFrame) -> pd.DataFrame:

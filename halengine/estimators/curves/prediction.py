@@ -6,7 +6,7 @@ needs neither the solver nor a pickle, and is exact at the points of the curve t
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import RegularGridInterpolator
+import scipy
 
 from halengine.arrays import Floats
 from halengine.errors import InputError, refuse
@@ -53,4 +53,6 @@ def _interpolate(part: pd.DataFrame, axes: list[str], X: Floats) -> Floats:
     if not axes:
         return figures
     steps = [np.unique(part[axis]) for axis in axes]
-    return RegularGridInterpolator(steps, figures.reshape(*map(len, steps), -1), bounds_error=False)(X)
+    return scipy.interpolate.RegularGridInterpolator(
+        steps, figures.reshape(*map(len, steps), -1), bounds_error=False
+    )(X)

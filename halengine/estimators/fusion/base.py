@@ -21,7 +21,7 @@ from halengine.estimators.fusion.evidence import (
 )
 from halengine.estimators.fusion.transport import Standardised, Transport
 from halengine.estimators.point.sample import targets
-from halengine.estimators.point.tmle import TrialOnly
+from halengine.estimators.point.tmle import Tmle
 from halengine.estimators.survival import SurvivalTmle
 from halengine.findings import Finding
 from halengine.inference import Estimate
@@ -68,15 +68,13 @@ class Fusion(Estimator):
         return bias_findings(biases, self.under_bias)
 
     @property
-    def trial_only(self) -> TrialOnly | SurvivalTmle:
+    def trial_only(self) -> Tmle | SurvivalTmle:
         """The same question, put to the trial alone."""
-        kind = SurvivalTmle if "time_to_event" in self.outcome_types else TrialOnly
+        kind = SurvivalTmle if "time_to_event" in self.outcome_types else Tmle
         keys = {key: value for key, value in self if key in kind.model_fields}
         return kind.parse(keys | {"estimator": "trial_only"})
 
     def problems(self, cohort: Cohort) -> list[str]:
-        if cohort.layout.trial is None:
-            return ["'fusion' needs the study's `trial` key. Name the randomised source, or use 'cv_tmle'."]
         return self.trial_only.problems(cohort)
 
     def companions(self, cohort: Cohort) -> Sequence[dict[str, Any]]:

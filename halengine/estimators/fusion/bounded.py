@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+import scipy
 from pydantic import Field
-from scipy.optimize import nnls
 
 from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
@@ -124,5 +124,7 @@ def _trial_and_pooled(covariance: Floats) -> Floats:
     """
     variances, axes = np.linalg.eigh(covariance[1:, 1:] / covariance[1:, 1:].max())
     root = (axes * np.sqrt(np.maximum(variances, 0))).T
-    shares = nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1.0))[0]
+    shares = scipy.optimize.nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1.0))[
+        0
+    ]
     return np.array([np.eye(len(covariance))[0], np.append(0.0, shares / shares.sum())])

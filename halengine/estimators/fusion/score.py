@@ -10,11 +10,9 @@ from scipy.special import logit
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.fusion.fits import OfDonor
-from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.hazards import PERIOD
-from halengine.learners.losses import mean_loss
 from halengine.learners.problem import Feature
-from halengine.nuisance.base import Training, predictions
+from halengine.nuisance.base import Stack, Training, predictions
 from halengine.nuisance.hazard import Hazard
 from halengine.nuisance.regressions import ArmRegression, OutcomeRegression
 from halengine.spec.learners import Hal
@@ -61,19 +59,18 @@ class Scored(ArmRegression):
         if "plain" not in inputs:
             return own
         members, training = [inputs["plain"], own, inputs["alone"]], self.training(cohort, inputs)
-        y, weights, loss = training.y, cohort.weights[training.person], training.loss
-        held_out = np.column_stack([_held_out(cohort, training, tables) for tables in members])
-        shares = ensemble_weights(held_out, y, weights, loss, "convex")
-        stack = {
+        held_out = [_held_out(cohort, training, tables) for tables in members]
+        stack = Stack.learn(members, held_out, training, cohort, "convex")
+        listed = {
             "member": ["covariates", "covariates and external scores", "external scores"],
             "learner": [tables["fits"]["learner"].iloc[0] for tables in members],
-            "cv_risk": [mean_loss(y, column, weights, loss) for column in held_out.T],
-            "weight": shares,
+            "cv_risk": stack.member_risks,
+            "weight": stack.shares,
             "fit": f"{self.plain.subject(cohort)}, protected",
         }
         return own | {
-            "row_predictions": sum(s * m["row_predictions"] for s, m in zip(shares, members, strict=True)),
-            "ensemble": pd.concat([own.get("ensemble"), pd.DataFrame(stack)], ignore_index=True),
+            "row_predictions": stack.predictions,
+            "ensemble": pd.concat([own.get("ensemble"), pd.DataFrame(listed)], ignore_index=True),
         }
 
     def _score(self, trial: Cohort, fit: OfDonor, tables: Tables) -> Floats:

@@ -4,12 +4,11 @@ from halengine.estimators.point.adaptive import AdaptiveTmle
 from halengine.estimators.point.aipw import Aipw
 from halengine.estimators.point.bootstrap import Bootstrap
 from halengine.estimators.point.singly_robust import GComputation, Iptw
-from halengine.estimators.point.tmle import CvTmle, SplitTmle, Tmle, TrialOnly
+from halengine.estimators.point.tmle import SplitTmle, Tmle
 from halengine.estimators.point.unadjusted import Unadjusted
 from halengine.estimators.point.undersmoothed import UndersmoothedIptw, UndersmoothedPlugIn
 
 POINT_ESTIMATORS = (
-    CvTmle,
     Tmle,
     SplitTmle,
     Aipw,
@@ -18,7 +17,6 @@ POINT_ESTIMATORS = (
     UndersmoothedPlugIn,
     UndersmoothedIptw,
     AdaptiveTmle,
-    TrialOnly,
     Unadjusted,
     Bootstrap,
 )

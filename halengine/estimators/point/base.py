@@ -2,16 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
-from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import Answer
+from halengine.estimators.base import Answer, Truncation
 from halengine.estimators.point.comparison import ArmComparison
 from halengine.estimators.point.overlap import (
     balance_findings,
@@ -19,33 +16,23 @@ from halengine.estimators.point.overlap import (
     propensity_histogram,
     weight_tables,
 )
-from halengine.estimators.point.sample import Sample, Target, missingness_needs
+from halengine.estimators.point.sample import Sample, Target, sample_needs
 from halengine.findings import Finding
-from halengine.inference import Estimate, contrast
-from halengine.nuisance.regressions import OutcomeRegression, propensity_needs
+from halengine.inference import Estimate
 from halengine.steps import Inputs, Step
 
-OTHER_BOUNDS = (0.005, 0.025, 0.05)
 
+class Fitted(ArmComparison):
+    """An estimator that rests on the nuisance fits, and so has weights and overlap to show."""
 
-class Adjusted(ArmComparison):
-    """An estimator that is a function of the nuisance predictions. A subclass gives `means`."""
-
-    truncation: Annotated[float, Field(gt=0, lt=0.5)] | None = None
-    """The least chance that is inverted into a weight. By default it falls as the study grows."""
+    truncation: Truncation = None
 
     @abstractmethod
-    def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate: ...
-
-    def regression(self) -> OutcomeRegression:
-        return OutcomeRegression(outcome=self.outcome, learner=self.learners.outcome, seed=self.seed)
+    def answers(self, sample: Sample, targets: Sequence[Target], inputs: Inputs) -> list[Answer]:
+        """One for each target, before diagnostics."""
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        return {
-            "outcome": self.regression(),
-            **propensity_needs(cohort, self.learners.propensity, self.seed),
-            **missingness_needs(cohort, self.outcome, self.learners.missingness, self.seed),
-        }
+        return sample_needs(cohort, self.outcome, self.learners, self.seed)
 
     def companions(self, cohort: Cohort) -> Sequence[dict[str, Any]]:
         return [{"estimator": "unadjusted", "by": self.by}]
@@ -53,52 +40,41 @@ class Adjusted(ArmComparison):
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
         return Sample.read(cohort, self.outcome, inputs, self.truncation)
 
-    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
-        sample = self.sample(cohort, inputs)
-        answer = self.join(
-            cohort, [(target, self.diagnosed(sample, target, inputs)) for target in self.targets(cohort)]
-        )
-        answer.tables |= {
-            "overlap": propensity_histogram(cohort, sample.propensity),
-            "row_used": _used(sample),
-        }
-        return answer
-
-    def diagnosed(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
-        answer = self.answer_for(sample, target, inputs)
-        answer.tables |= weight_tables(sample, target)
-        answer.findings += [*self.judge_overlap(sample, target), *balance_findings(answer.tables["balance"])]
-        if "observed" in inputs and "sensitivity" in answer.tables and self.estimand in ("ate", "att"):
-            answer.tables["missing_outcomes"] = _missing_outcomes(
-                sample, target, answer.tables["sensitivity"]
-            )
-        return answer
-
     def judge_overlap(self, sample: Sample, target: Target) -> list[Finding]:
         return overlap_findings(sample, target)
 
+    def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
+        sample, targets = self.sample(cohort, inputs), self.targets(cohort)
+        answers = list(zip(targets, self.answers(sample, targets, inputs), strict=True))
+        for target, answer in answers:
+            answer.tables |= weight_tables(sample, target)
+            answer.findings += [
+                *self.judge_overlap(sample, target),
+                *balance_findings(answer.tables["balance"]),
+            ]
+            if "observed" in inputs and "sensitivity" in answer.tables and self.estimand in ("ate", "att"):
+                answer.tables["missing_outcomes"] = _missing_outcomes(
+                    sample, target, answer.tables["sensitivity"]
+                )
+        joined = self.join(cohort, answers)
+        joined.tables |= {
+            "overlap": propensity_histogram(cohort, sample.propensity),
+            "row_used": _used(sample),
+        }
+        return joined
+
+
+class Adjusted(Fitted):
+    """An estimator that is a function of the nuisance predictions. A subclass gives `means`."""
+
+    @abstractmethod
+    def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate: ...
+
+    def answers(self, sample: Sample, targets: Sequence[Target], inputs: Inputs) -> list[Answer]:
+        return [self.answer_for(sample, target, inputs) for target in targets]
+
     def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
         return self.compare(sample.cohort, target, self.means(sample, target, inputs), target.weights(sample))
-
-    def under_other_bounds(self, sample: Sample, target: Target, inputs: Inputs) -> Tables:
-        """The estimate at other truncation bounds, where they would change any weight."""
-        if (
-            self.role != "primary"
-            or sample.cohort.known_propensity is not None
-            or sample.chance.min() >= max(*OTHER_BOUNDS, sample.bound)
-        ):
-            return {}
-        bounds = sorted({sample.bound, *OTHER_BOUNDS})
-        effects = [
-            contrast(self.means(replace(sample, bound=bound), target, inputs), self.estimand)
-            for bound in bounds
-        ]
-        rows = [
-            self.intervals(sample.cohort, effect)[["contrast", "estimate", "lower", "upper"]]
-            for effect in effects
-        ]
-        table = pd.concat(rows, ignore_index=True).assign(bound=np.repeat(bounds, len(rows[0])))
-        return {"truncation": table.assign(used=table["bound"] == sample.bound)}
 
 
 def _used(sample: Sample) -> pd.DataFrame:

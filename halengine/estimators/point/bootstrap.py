@@ -13,7 +13,7 @@ from halengine.estimators.point.resampling import FACTORS, Resamples, Supports, 
 from halengine.estimators.point.sample import Sample, Target
 from halengine.estimators.point.tmle import Targeted
 from halengine.findings import note, warning
-from halengine.inference import Estimate, contrast
+from halengine.inference import contrast
 from halengine.nuisance.base import Nuisance
 from halengine.steps import Inputs, Step
 
@@ -62,13 +62,6 @@ class Bootstrap(Targeted):
     def _fits(self, cohort: Cohort) -> dict[str, Nuisance]:
         return {name: fit for name, fit in super().needs(cohort).items() if isinstance(fit, Nuisance)}
 
-    def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
-        return (
-            self.on_full_fits(sample, target, inputs)
-            if self.estimator == "tmle"
-            else super().means(sample, target, inputs)
-        )
-
     def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
         cohort, means = sample.cohort, self.means(sample, target, inputs)
         effect = contrast(means, self.estimand)
@@ -83,11 +76,7 @@ class Bootstrap(Targeted):
         at_plateau = np.array(
             [curve[-1 if index is None else index] for curve, index in zip(rising.T, chosen, strict=True)]
         )
-        wald = (
-            self.compare(cohort, target, means, target.weights(sample))
-            .tables["estimates"]["std_error"]
-            .to_numpy()
-        )
+        wald = self.std_errors(cohort, means, target.weights(sample))
         answer = self.compare(cohort, target, means, target.weights(sample), np.maximum(at_plateau, wald))
         curve = inputs["supports"]["path"].iloc[np.tile(np.arange(len(FACTORS)), len(chosen))]
         answer.tables["plateau"] = curve.reset_index(drop=True).assign(

@@ -9,11 +9,9 @@ import pandas as pd
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.errors import did_you_mean
-from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.base import Answer, Estimator, unless_covariate
 from halengine.estimators.point.means import crude_means, crude_weights
 from halengine.estimators.point.sample import Target, effective_size, targets
-from halengine.findings import Finding, warning
 from halengine.inference import Estimate, contrast
 from halengine.steps import is_row_level
 
@@ -45,11 +43,8 @@ class ArmComparison(Estimator):
         return [] if self.by is None else self._subgroup_problems(cohort, self.by)
 
     def _subgroup_problems(self, cohort: Cohort, by: str) -> list[str]:
-        if by not in cohort.covariates:
-            return [
-                f"`by` names {by!r}, "
-                f"which is not in `covariates`.{did_you_mean(by, cohort.covariates) or ' Add it.'}"
-            ]
+        if problems := unless_covariate("`by`", by, cohort.covariates.columns):
+            return problems
         if (levels := cohort.covariates[by].nunique()) > MOST_SUBGROUPS:
             return [
                 f"{by!r} has {levels} values, and subgroups stop at {MOST_SUBGROUPS}. "
@@ -76,26 +71,31 @@ class ArmComparison(Estimator):
         std_errors: Floats | None = None,
     ) -> Answer:
         """The answer for one target, whose residuals had these `weights`."""
-        findings: list[Finding] = []
+        means = self._allowing_for_few_events(cohort, means, weights)
+        answer = self.compare_arms(cohort, means, crude_means(cohort, self.outcome, target), std_errors)
+        answer.tables["arm_means"] = answer.tables["arm_means"].assign(**self._counts(cohort, weights))
+        if target.subgroup is not None:
+            answer.tables["estimates"]["n"] = int(target.rows.sum())
+        return answer
+
+    def std_errors(self, cohort: Cohort, means: Estimate, weights: Floats) -> Floats:
+        """Those that `compare` gives by default."""
+        effect = contrast(self._allowing_for_few_events(cohort, means, weights), self.estimand)
+        return self.inference(cohort).std_errors(effect)
+
+    def _counts(self, cohort: Cohort, weights: Floats) -> dict[str, Floats]:
         seen = weights > 0
         counts = {"observed": seen.sum(axis=0)}
         if cohort.outcome(self.outcome).type == "binary":
-            counts["events"] = events = np.nan_to_num(cohort.y(self.outcome)) @ seen
-            rarer = np.minimum(events, counts["observed"] - events)
-            means = self.inference(cohort).allow_for_few_events(means, rarer, effective_size(weights))
-        tables = self.compare_arms(cohort, means, crude_means(cohort, self.outcome, target), std_errors)
-        undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
-        if undefined.any():
-            tables["estimates"]["supported"] = ~undefined
-            message = (
-                "An arm has no events, or nothing but events, so this ratio is undefined. "
-                "Ask for the difference, 'ate'."
-            )
-            findings.append(warning("undefined_ratio", message))
-        tables["arm_means"] = tables["arm_means"].assign(**counts)
-        if target.subgroup is not None:
-            tables["estimates"]["n"] = int(target.rows.sum())
-        return Answer(tables, findings)
+            counts["events"] = np.nan_to_num(cohort.y(self.outcome)) @ seen
+        return counts
+
+    def _allowing_for_few_events(self, cohort: Cohort, means: Estimate, weights: Floats) -> Estimate:
+        counts = self._counts(cohort, weights)
+        if "events" not in counts:
+            return means
+        rarer = np.minimum(counts["events"], counts["observed"] - counts["events"])
+        return self.inference(cohort).allow_for_few_events(means, rarer, effective_size(weights))
 
     def join(self, cohort: Cohort, answers: Sequence[tuple[Target, Answer]]) -> Answer:
         """Stack the targets' answers, with intervals that hold for all of them together."""

@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from halengine.arrays import Bools, Floats
+from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.sample import Sample, Target, outcome_limits, seen_under_each_arm
-from halengine.inference import Estimate
+from halengine.inference import Estimate, clustering_excess
 from halengine.targeting import Fluctuation, Submodel
 
 Form = Literal["weighted", "covariate"]
@@ -46,7 +46,8 @@ def doubly_robust_means(sample: Sample, target: Target, expected: Floats | None 
     # Rounding must not leave a trace of risk in an arm that has no events.
     values = plug_in + np.where(np.abs(correction) > 1e-10 * np.abs(sample.y).max(), correction, 0.0)
     influence = residuals + share * (expected - values)
-    return Estimate(target.labels(sample.cohort), values, influence, _floor(sample, target), sample.limits)
+    floor = _implied_covariance(sample, target) + clustering_excess(sample.cohort, influence)
+    return Estimate(target.labels(sample.cohort), values, influence, floor, sample.limits)
 
 
 def plug_in_means(sample: Sample, target: Target) -> Floats:
@@ -80,32 +81,33 @@ def _hajek(cohort: Cohort, outcome: str, target: Target, weights: Floats) -> Est
     )
 
 
-def _floor(sample: Sample, target: Target) -> Floats | None:
-    """The covariance that the fits imply. It holds for independent, equally weighted rows."""
+def _implied_covariance(sample: Sample, target: Target) -> Floats:
+    """The covariance that the fits imply for independent rows."""
     cohort = sample.cohort
-    if cohort.clusters is not None or np.ptp(cohort.weights) > 0:
-        return None
-    rows = slice(None) if target.rows.all() else target.rows
+    rows = target.rows & (cohort.weights > 0)
     expected, seen, chance = (
         m[rows][:, target.arms] for m in (sample.expected, sample.seen, sample.truncated)
     )
-    if sample.is_binary:
-        noise = expected * (1 - expected)
+    weights, share = cohort.weights[rows, None], target.share(cohort)[rows]
+    # Unequal weights may follow the outcome, as in a case-control sample, so they stay with its residuals.
+    if sample.is_binary and np.ptp(weights) == 0:
+        noise = weights * expected * (1 - expected)
     else:
-        squared = (sample.y[rows, None] - expected) ** 2
-        noise = np.column_stack([_noise(*arm) for arm in zip(squared.T, seen.T, chance.T, strict=True)])
-    from_residuals = np.sum(target.reach(sample)[rows] ** 2 * chance * noise, axis=0)
-    share = target.share(cohort)[rows]
+        squared = weights * (sample.y[rows, None] - expected) ** 2
+        arms = zip(squared.T, (seen * weights).T, chance.T, strict=True)
+        noise = np.column_stack([_local_mean(*arm) for arm in arms])
+    from_residuals = np.sum(weights * target.reach(sample)[rows] ** 2 * chance * noise, axis=0)
     spread = share[:, None] * (expected - np.average(expected, axis=0, weights=share))
     return (np.diag(from_residuals) + spread.T @ spread) / len(cohort) ** 2
 
 
-def _noise(squared_residuals: Floats, seen: Bools, chance: Floats) -> Floats:
-    """Each row's residual variance in one arm, from seen rows of similar chance.
+def _local_mean(values: Floats, weights: Floats, chance: Floats) -> Floats:
+    """For each row, the weighted mean among rows of similar chance.
 
     One variance for all would overstate the error wherever the heavily weighted rows are the quiet ones.
     """
-    count = int(np.clip(seen.sum() // ROWS_PER_BAND, 1, MOST_BANDS))
-    edges = np.unique(np.quantile(chance[seen], np.arange(count) / count, method="lower"))[1:]
+    counted = chance[weights > 0]
+    count = int(np.clip(len(counted) // ROWS_PER_BAND, 1, MOST_BANDS))
+    edges = np.unique(np.quantile(counted, np.arange(count) / count, method="lower"))[1:]
     band = np.searchsorted(edges, chance, side="right")
-    return (np.bincount(band[seen], squared_residuals[seen]) / np.bincount(band[seen]))[band]
+    return (np.bincount(band, weights * values) / np.bincount(band, weights))[band]

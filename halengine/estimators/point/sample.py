@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Bools, Floats
+from halengine.cohort.cells import level_name
 from halengine.cohort.cohort import Cohort
 from halengine.inference import UNBOUNDED, is_assigned_by_cluster
 from halengine.nuisance.base import predictions
-from halengine.nuisance.regressions import Missingness, read_propensity
+from halengine.nuisance.regressions import Missingness, OutcomeRegression, propensity_needs, read_propensity
+from halengine.spec.analysis import Learners
 from halengine.spec.learners import Learner
 from halengine.steps import Inputs, Step
 
@@ -132,17 +134,11 @@ def targets(cohort: Cohort, estimand: str, by: str | None = None) -> list[Target
     groups: dict[str | None, Bools] = {None: np.ones(len(cohort), dtype=bool)}
     if by is not None:
         codes, levels = pd.factorize(cohort.covariates[by], sort=True, use_na_sentinel=False)
-        groups = {f"{by} = {_level_name(level)}": codes == code for code, level in enumerate(levels)}
+        groups = {f"{by} = {level_name(level)}": codes == code for code, level in enumerate(levels)}
     arms = tuple(range(len(cohort.layout.arms)))
     if estimand == "att":
         return [Target(rows, (0, arm), arm, name) for name, rows in groups.items() for arm in arms[1:]]
     return [Target(rows, arms, None, name) for name, rows in groups.items()]
-
-
-def _level_name(level: object) -> str:
-    if pd.isna(level):
-        return "(missing)"
-    return f"{level:.12g}" if isinstance(level, float) else str(level)
 
 
 def seen_under_each_arm(cohort: Cohort, outcome: str) -> Bools:
@@ -167,6 +163,15 @@ def default_bound(cohort: Cohort, observed: Bools | None = None) -> float:
     size = max(float(effective_size(np.bincount(cohort.clusters, weights) if by_cluster else weights)), 3.0)  # type: ignore[arg-type]
     shares = np.bincount(cohort.arm, weights if observed is None else weights * observed) / len(cohort)
     return min(5 / (np.sqrt(size) * np.log(size)), 0.1, shares[shares > 0].min() / 4)
+
+
+def sample_needs(cohort: Cohort, outcome: str, learners: Learners, seed: int) -> Mapping[str, Step]:
+    """The fits behind `Sample.read`."""
+    return {
+        "outcome": OutcomeRegression(outcome=outcome, learner=learners.outcome, seed=seed),
+        **propensity_needs(cohort, learners.propensity, seed),
+        **missingness_needs(cohort, outcome, learners.missingness, seed),
+    }
 
 
 def missingness_needs(cohort: Cohort, outcome: str, learner: Learner, seed: int) -> Mapping[str, Step]:

@@ -5,16 +5,20 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
 from halengine.estimators.point.base import Adjusted
 from halengine.estimators.point.means import Form, doubly_robust_means, targeted
 from halengine.estimators.point.sample import Sample, Target
-from halengine.inference import Estimate
+from halengine.inference import Estimate, contrast
 from halengine.nuisance.regressions import in_first_half
 from halengine.steps import Inputs, Step
 from halengine.targeting import Fluctuation
+
+OTHER_BOUNDS = (0.005, 0.025, 0.05)
 
 
 class Targeted(Adjusted):
@@ -24,57 +28,58 @@ class Targeted(Adjusted):
     """Whether inverse probabilities weight the update or are its covariate."""
 
     def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
-        return doubly_robust_means(sample, target, targeted(sample, target, self.fluctuation, self.form))
-
-    def on_full_fits(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
-        """Full-sample residuals are too small, so the influence curve still comes from held-out ones."""
-        in_sample = Sample.read(sample.cohort, self.outcome, inputs, sample.bound, held_out=False)
-        values = Targeted.means(self, in_sample, target, inputs).values
-        return replace(Targeted.means(self, sample, target, inputs), values=values)
+        return self._solve(sample, target, inputs)[0]
 
     def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
-        answer = super().answer_for(sample, target, inputs)
-        arm_means = answer.tables["arm_means"]
-        left = target.weights(sample) * (
-            sample.y[:, None] - targeted(sample, target, self.fluctuation, self.form)
-        )
-        arm_means["score_in_se"] = np.abs(left.mean(axis=0)) / arm_means["std_error"]
-        answer.tables |= self.under_other_bounds(sample, target, inputs)
+        means, score = self._solve(sample, target, inputs)
+        answer = self.compare(sample.cohort, target, means, target.weights(sample))
+        answer.tables["arm_means"]["score_in_se"] = np.abs(score) / answer.tables["arm_means"]["std_error"]
+        answer.tables |= self._under_other_bounds(sample, target, inputs)
         return answer
 
     def as_negative_control(self) -> dict[str, Any]:
         return super().as_negative_control() | {"truncation": self.truncation}
 
+    def _solve(self, sample: Sample, target: Target, inputs: Inputs) -> tuple[Estimate, Floats]:
+        """The arms' means, and what targeting left of their scores."""
+        expected = targeted(sample, target, self.fluctuation, self.form)
+        means = doubly_robust_means(sample, target, expected)
+        if self.estimator == "tmle":
+            # Full-sample residuals are too small, so the influence curve stays that of the held-out ones.
+            sample = Sample.read(sample.cohort, self.outcome, inputs, sample.bound, held_out=False)
+            expected = targeted(sample, target, self.fluctuation, self.form)
+            means = replace(means, values=doubly_robust_means(sample, target, expected).values)
+        return means, np.mean(target.weights(sample) * (sample.y[:, None] - expected), axis=0)
 
-class CvTmle(Targeted):
-    """Targets held-out predictions, pooled over the folds (Zheng and van der Laan 2010)."""
-
-    estimator: Literal["cv_tmle"]
-    interval: Literal["wald", "sequential"] = "wald"
-
-
-class TrialOnly(Targeted):
-    """CV-TMLE on the trial's rows, to stand beside a fused estimate."""
-
-    estimator: Literal["trial_only"]
-    interval: Literal["wald", "sequential"] = "wald"
-
-    def problems(self, cohort: Cohort) -> list[str]:
-        if cohort.layout.trial is None:
-            return [
-                "'trial_only' needs the study's `trial` key. Name the randomised source, or use 'cv_tmle'."
-            ]
-        return super().problems(cohort)
+    def _under_other_bounds(self, sample: Sample, target: Target, inputs: Inputs) -> Tables:
+        """The estimate at other truncation bounds, where they would change any weight."""
+        if (
+            self.role != "primary"
+            or sample.cohort.known_propensity is not None
+            or sample.chance.min() >= max(*OTHER_BOUNDS, sample.bound)
+        ):
+            return {}
+        bounds = sorted({sample.bound, *OTHER_BOUNDS})
+        effects = [
+            contrast(self.means(replace(sample, bound=bound), target, inputs), self.estimand)
+            for bound in bounds
+        ]
+        rows = [
+            self.intervals(sample.cohort, effect)[["contrast", "estimate", "lower", "upper"]]
+            for effect in effects
+        ]
+        table = pd.concat(rows, ignore_index=True).assign(bound=np.repeat(bounds, len(rows[0])))
+        return {"truncation": table.assign(used=table["bound"] == sample.bound)}
 
 
 class Tmle(Targeted):
-    """Targets the full-sample fits."""
+    """Targets held-out predictions, pooled over the folds (Zheng and van der Laan 2010), or full fits.
 
-    estimator: Literal["tmle"]
+    `trial_only` is `cv_tmle` under the name that it has beside a fused estimate.
+    """
+
+    estimator: Literal["cv_tmle", "tmle", "trial_only"]
     interval: Literal["wald", "sequential"] = "wald"
-
-    def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
-        return self.on_full_fits(sample, target, inputs)
 
 
 class SplitTmle(Targeted):

@@ -1,8 +1,9 @@
 """Singly robust estimators made efficient by lowering HAL's penalty until they solve the efficient score."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import tee
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -11,12 +12,13 @@ import pandas as pd
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
-from halengine.estimators.point.base import Adjusted
+from halengine.estimators.point.base import Fitted
 from halengine.estimators.point.means import doubly_robust_means, plug_in_means, weighted_means
 from halengine.estimators.point.overlap import overlap_findings
 from halengine.estimators.point.sample import Sample, Target
 from halengine.findings import warning
 from halengine.inference import Estimate, contrast
+from halengine.learners.hal import HalFit
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.knots import Knots
 from halengine.steps import Inputs, Step
@@ -28,7 +30,11 @@ MOST_UNSOLVED = 0.5
 LEAST_CHANCE = 0.005
 
 
-class Undersmoothed(Adjusted):
+Path = Iterator[tuple[float, Sample]]
+"""Falling shares of the cross-validated penalty, each with the sample that its fits give."""
+
+
+class Undersmoothed(Fitted):
     interval: Literal["wald"] = "wald"
 
     walks: ClassVar[tuple[str, ...]]
@@ -56,13 +62,22 @@ class Undersmoothed(Adjusted):
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return {**super().needs(cohort), "knots": Knots()}
 
-    def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
-        return self._walk(sample, target, inputs)[0]
+    def answers(self, sample: Sample, targets: Sequence[Target], inputs: Inputs) -> list[Answer]:
+        # The targets share one path, which is fitted only as far as any of them walks.
+        paths = tee(self._path(sample, inputs), len(targets))
+        return [self._answer(sample, target, path) for target, path in zip(targets, paths, strict=True)]
 
-    def answer_for(self, sample: Sample, target: Target, inputs: Inputs) -> Answer:
-        means, factor, score = self._walk(sample, target, inputs)
+    def has_interval(self, sample: Sample, target: Target) -> bool:
+        return True
+
+    def bound_for_walk(self, sample: Sample) -> float:
+        return sample.bound
+
+    def _answer(self, sample: Sample, target: Target, path: Path) -> Answer:
+        cohort, efficient = sample.cohort, doubly_robust_means(sample, target)
+        means, factor, score = self._walk(cohort, target, efficient, path)
         findings = []
-        if score > 1 / np.log(len(sample.y)):
+        if score > 1 / np.log(len(cohort)):
             message = (
                 f"No penalty solved the efficient score; the best left {score:.2f} standard errors of it. "
                 "Use 'cv_tmle'."
@@ -74,70 +89,56 @@ class Undersmoothed(Adjusted):
             )
             findings.append(warning("no_interval", message))
             means = means.without_errors()
+        # Solving the score in-sample leaves some of the penalty's bias, which the cross-fitted, doubly
+        # robust estimate reveals. So the interval is widened to hold that one's.
+        weights, widening = (
+            target.weights(sample),
+            self._gap(means, efficient) / self.inference(cohort).critical,
+        )
         answer = self.compare(
-            sample.cohort, target, means, target.weights(sample), self._errors(sample, target, means)
+            cohort, target, means, weights, self.std_errors(cohort, means, weights) + widening
         )
         answer.tables["undersmoothing"] = pd.DataFrame({"penalty_factor": [factor], "score_in_se": [score]})
         return Answer(answer.tables, answer.findings + findings)
 
-    def has_interval(self, sample: Sample, target: Target) -> bool:
-        return True
+    def _walk(
+        self, cohort: Cohort, target: Target, efficient: Estimate, path: Path
+    ) -> tuple[Estimate, float, float]:
+        """At the first penalty that solves the score: the means, its factor and the score over its error."""
+        errors, tried = self.inference(cohort).std_errors(contrast(efficient, self.estimand)), []
+        for factor, sample in path:
+            means = replace(efficient, values=self.values(sample, target))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                scores = self._gap(means, doubly_robust_means(sample, target)) / errors
+            tried.append((means, factor, float(np.nan_to_num(scores).max())))
+            if tried[-1][2] <= 1 / np.log(len(cohort)):
+                break
+        return min(tried, key=lambda attempt: attempt[2])
 
-    def _errors(self, sample: Sample, target: Target, means: Estimate) -> Floats:
-        """Standard errors large enough that the interval holds the cross-fitted, doubly robust one.
-
-        Solving the score in-sample leaves some of the penalty's bias, which that estimate reveals.
-        """
-        cohort, efficient = sample.cohort, doubly_robust_means(sample, target)
-        plain = self.compare(cohort, target, means, target.weights(sample)).tables["estimates"]
-        gap = contrast(means, self.estimand).values - contrast(efficient, self.estimand).values
-        return plain["std_error"].to_numpy() + np.abs(gap) / self.inference(cohort).critical
+    def _gap(self, means: Estimate, others: Estimate) -> Floats:
+        return np.abs(contrast(means, self.estimand).values - contrast(others, self.estimand).values)
 
     def _walked(self, cohort: Cohort) -> dict[str, Nuisance]:
         needs = self.needs(cohort).items()
         return {name: fit for name, fit in needs if name.startswith(self.walks) and isinstance(fit, Nuisance)}
 
-    def _walk(self, sample: Sample, target: Target, inputs: Inputs) -> tuple[Estimate, float, float]:
-        """At the first penalty that solves the score: the means, its factor and the score over its error."""
-        efficient = doubly_robust_means(sample, target)
-        errors = self.inference(sample.cohort).std_errors(contrast(efficient, self.estimand))
-        tried = []
-        for factor, refitted in self._path(sample.cohort, inputs):
-            current = self.truncated_for_walk(
-                Sample.read(sample.cohort, self.outcome, {**inputs, **refitted}, sample.bound)
-            )
-            means = replace(efficient, values=self.values(current, target))
-            gap = (
-                contrast(doubly_robust_means(current, target), self.estimand).values
-                - contrast(means, self.estimand).values
-            )
-            with np.errstate(divide="ignore", invalid="ignore"):
-                tried.append((means, factor, float(np.nan_to_num(np.abs(gap) / errors).max())))
-            if tried[-1][2] <= 1 / np.log(len(sample.y)):
-                break
-        return min(tried, key=lambda attempt: attempt[2])
-
-    def truncated_for_walk(self, sample: Sample) -> Sample:
-        return sample
-
-    def _path(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[float, dict[str, Tables]]]:
-        """Full-sample predictions at falling penalties, in the place of the held-out ones."""
-        walked = self._walked(cohort)
+    def _path(self, sample: Sample, inputs: Inputs) -> Path:
+        cohort, walked = sample.cohort, self._walked(sample.cohort)
         fits = {name: step.hal_path(cohort, inputs) for name, step in walked.items()}
         scenarios = {name: list(step.scenarios(cohort, inputs)) for name, step in walked.items()}
-        for factor in PENALTY_FACTORS:
-            lowered = {name: fit.at(fit.alpha * factor) for name, fit in fits.items()}
+        for factor in PENALTY_FACTORS.tolist():
+            lowered = {
+                name: _predicted(fit.at(fit.alpha * factor), scenarios[name]) for name, fit in fits.items()
+            }
             yield (
-                float(factor),
-                {
-                    name: {
-                        "row_predictions": pd.DataFrame(
-                            {f"held_out.{arm}": fit.predict(X) for arm, X in scenarios[name]}
-                        )
-                    }
-                    for name, fit in lowered.items()
-                },
+                factor,
+                Sample.read(cohort, self.outcome, {**inputs, **lowered}, self.bound_for_walk(sample)),
             )
+
+
+def _predicted(fit: HalFit, scenarios: list[tuple[str, Floats]]) -> Tables:
+    """Full-sample predictions, in the place of a nuisance step's held-out ones."""
+    return {"row_predictions": pd.DataFrame({f"held_out.{name}": fit.predict(X) for name, X in scenarios})}
 
 
 class UndersmoothedPlugIn(Undersmoothed):
@@ -159,8 +160,8 @@ class UndersmoothedIptw(Undersmoothed):
     def values(self, sample: Sample, target: Target) -> Floats:
         return weighted_means(sample, target).values
 
-    def truncated_for_walk(self, sample: Sample) -> Sample:
-        return replace(sample, bound=self.truncation or min(LEAST_CHANCE, sample.bound))
+    def bound_for_walk(self, sample: Sample) -> float:
+        return self.truncation or min(LEAST_CHANCE, sample.bound)
 
     def has_interval(self, sample: Sample, target: Target) -> bool:
         return not overlap_findings(sample, target)

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.base import Answer, Estimator, Truncation
 from halengine.estimators.point.overlap import (
     balance_findings,
     overlap_findings,
@@ -26,7 +26,7 @@ from halengine.estimators.survival.follow_up import (
     horizon_problems,
 )
 from halengine.estimators.survival.targeting import Hazards, propensity_sample, survival_needs
-from halengine.findings import Finding, warning
+from halengine.findings import Finding
 from halengine.inference import Estimate
 from halengine.nuisance.hazard import FollowUp
 from halengine.spec.base import listed
@@ -100,29 +100,18 @@ class SurvivalComparison(Estimator):
 
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
         survival, follow_up = self.survival(cohort, inputs), follow_up_table(cohort, self.outcome)
-        tables = self.compare_arms(cohort, survival.means)
-        findings = [*survival.findings, *follow_up_findings(cohort, follow_up)]
-        undefined = np.isnan(tables["estimates"]["estimate"].to_numpy())
-        if undefined.any():
-            tables["estimates"]["supported"] = ~undefined
-            message = (
-                "An arm has no events, or nothing but events, so this ratio is undefined. Ask for 'ate'."
-            )
-            findings.append(warning("undefined_ratio", message))
-        return Answer({**tables, "curves": survival.curves, "follow_up": follow_up}, findings)
+        answer = self.compare_arms(cohort, survival.means)
+        return Answer(
+            {**answer.tables, "curves": survival.curves, "follow_up": follow_up},
+            [*survival.findings, *follow_up_findings(cohort, follow_up), *answer.findings],
+        )
 
 
 class SurvivalTmle(SurvivalComparison):
     """Targets cross-fitted hazards (Moore and van der Laan 2009), allowing for confounding and censoring."""
 
     estimator: Literal["cv_tmle", "trial_only"]
-    truncation: Annotated[float, Field(gt=0, lt=0.5)] | None = None
-    """The least chance that is inverted into a weight. By default it falls as the study grows."""
-
-    def problems(self, cohort: Cohort) -> list[str]:
-        if self.estimator == "trial_only" and cohort.layout.trial is None:
-            return ["'trial_only' needs the study's `trial` key. Name the trial, or use 'cv_tmle'."]
-        return super().problems(cohort)
+    truncation: Truncation = None
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return survival_needs(cohort, self.outcome, self.learners, self.seed)

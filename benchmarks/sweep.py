@@ -1,102 +1,139 @@
-"""Every kind of study through the library and the command line, at three sizes."""
+"""Every feature through the library and the command line, at a small size, a usual one and ten times that."""
 
-import json
 import os
 import sys
 import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import halengine
 from benchmarks.flow import HALENGINE, python
 from benchmarks.measure import cost
+from benchmarks.studies import COMMON, STUDIES, patients, sources, write_study
 from flows.runtime import private_server
+from halengine.arrays import Tables
+from halengine.estimators.point.bootstrap import MOST_ROWS
+from halengine.store.base import MemoryStore
 from validation.harness import publish
 
+PAGE = "benchmarks/sweep.md"
 SIZES = (300, 3000, 30_000)
-COMMON = {
-    "treatment": "treated",
-    "outcome": "score",
-    "covariates": ["age", "weight", "marker", "smoker", "region"],
-}
-STUDIES: dict[str, dict[str, Any]] = {
-    "continuous": {},
-    "binary, subgroups": {"outcome": "relapse", "analyses": [{"estimand": "risk_ratio", "by": "smoker"}]},
-    "effect by age": {"analyses": [{"estimand": "cate", "by": "age"}]},
-    "dose-response": {"treatment": {"column": "dose", "type": "dose"}},
-    "time to event": {"outcome": {"time": "days", "status": "died", "event": 1, "horizon": 365}},
-    "fusion": {"trial": "trial"},
-}
+FITTING = ("nuisance", "bootstrap")
+
+Command = Callable[..., float]
 
 
-def patients(rows: int, seed: int, randomised: bool = False) -> pd.DataFrame:
-    rng = np.random.default_rng([seed, rows])
-    age, marker = rng.normal(60, 12, rows).round(), rng.gamma(2, 1.5, rows).round(2)
-    smoker, region = rng.integers(2, size=rows), rng.choice(["north", "south", "east", "west"], rows)
-    illness = (age - 60) / 15 + np.sqrt(marker) - 1.6 + 0.5 * smoker * (region == "east")
-    treated = (rng.random(rows) < (0.5 if randomised else expit(0.6 * illness))).astype(int)
-    dose = rng.normal(20 + 2 * illness, 5).round(1)
-    death, departure = (
-        rng.exponential(900 * np.exp(0.3 * treated - 0.5 * illness)),
-        rng.uniform(30, 1500, rows),
-    )
-    columns = {"age": age, "weight": rng.normal(78, 14, rows).round(1), "marker": marker, "smoker": smoker}
-    return pd.DataFrame(columns).assign(
-        region=region,
-        treated=treated,
-        dose=dose,
-        score=rng.normal(illness + treated * (1 + np.tanh(illness)) + dose / 20),
-        relapse=(rng.random(rows) < expit(illness - 0.5 * treated)).astype(int),
-        days=np.ceil(np.minimum(death, departure)),
-        died=(death < departure).astype(int),
-    )
+class Stopwatch(MemoryStore):
+    """Charges each stage with the time since the last step was written."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seconds: Counter[str] = Counter()
+        self._since = time.process_time()
+
+    def write(self, key: str, stage: str, tables: Tables) -> None:
+        super().write(key, stage, tables)
+        now = time.process_time()
+        self.seconds[stage] += now - self._since
+        self._since = now
 
 
-def toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + " }"
-    return "[" + ", ".join(map(toml, value)) + "]" if isinstance(value, list) else json.dumps(value)
+def study_costs(name: str, rows: int, folder: Path, command: Command) -> dict[str, object]:
+    keys = COMMON | STUDIES[name]
+    rows = min(rows, MOST_ROWS) if name == "bootstrap" else rows
+    frames = sources(keys, rows)
+    store = Stopwatch()
+    analyse = partial(halengine.analyze, frames, store=store, **keys)
+    whole, again = cost(analyse), cost(analyse)
+    return {
+        "study": name,
+        "rows": f"{rows:,}",
+        "analyze": whole.cpu_seconds,
+        "fits": sum(store.seconds[stage] for stage in FITTING),
+        "targeting": store.seconds["target"],
+        "again": again.cpu_seconds,
+        "report": cost(partial(analyse().report, folder / "report.html")).cpu_seconds,
+        "run": command("run", write_study(folder, keys, frames), "--out", folder / "out", "--jobs", 1),
+    }
 
 
-def measure(name: str, rows: int, folder: Path, env: dict[str, str]) -> dict[str, object]:
-    keys, frames = COMMON | STUDIES[name], {"cohort": patients(rows, 1)}
-    if "trial" in keys:
-        frames["trial"] = patients(300, 2, randomised=True)
-    for source, frame in frames.items():
-        frame.to_csv(folder / f"{source}.csv", index=False)
-    written = keys | {"sources": {source: {"path": f"{source}.csv"} for source in frames}}
-    study, store = folder / "study.toml", ("--store", folder / "store")
-    study.write_text("".join(f"{key} = {toml(value)}\n" for key, value in written.items()))
+def command_costs(rows: int, folder: Path, command: Command) -> dict[str, float]:
+    """The life of one study, from its draft to its second look."""
+    keys = COMMON | {"id": "id", "simulation": {"effects": [0], "sd": 1, "replicates": 10}}
+    grown, out = patients(rows + rows // 10, 1), folder / "out"
+    study = write_study(folder, keys, {"cohort": grown.head(rows)})
+    run = partial(command, "run", study, "--out", out, "--jobs", 1)
+    costs = {
+        "--help": command("--help"),
+        "init": command("init", folder / "cohort.csv"),
+        "check": command("check", study),
+        "simulate, 10 replicates": command("simulate", study, "--out", folder / "simulation", "--jobs", 1),
+        "run": run(),
+        "run, unchanged": run(),
+        "query, estimates": command("query", "select * from estimates"),
+        "query, every prediction": command("query", "select fit, avg(held_out) from predictions group by 1"),
+        "verify": command("verify", out),
+        "export": command("export", out, "--out", folder / "bundle.zip"),
+    }
+    write_study(folder, keys, {"cohort": grown})
+    return costs | {"run, a tenth more rows": run(), "gc": command("gc", "--keep", 1)}
 
-    def library() -> halengine.Results:
-        return halengine.analyze(frames, store=folder / "cache", **keys)
 
-    def command(*arguments: object) -> float:
-        return cost(lambda: python(HALENGINE, *arguments, env=env)).cpu_seconds
+def learner_costs(rows: int) -> dict[str, float]:
+    frame = patients(rows, 1)
+    X = frame[list(COMMON["covariates"])]
+    fits = {
+        "HALRegressor": partial(halengine.HALRegressor().fit, X, frame.score),
+        "HALClassifier": partial(halengine.HALClassifier().fit, X, frame.relapse),
+        "HALHazard": partial(halengine.HALHazard().fit, X, frame.days, frame.died),
+        "HALDensity": partial(halengine.HALDensity().fit, X, frame.dose),
+        "SuperLearnerRegressor": partial(
+            halengine.SuperLearnerRegressor(["hal", "linear"]).fit, X, frame.score
+        ),
+    }
+    return {name: cost(fit).cpu_seconds for name, fit in fits.items()}
 
-    costs = {"analyze": cost(library).cpu_seconds, "again": cost(library).cpu_seconds}
-    results = library()
-    costs["report"] = cost(lambda: results.report(folder / "report.html")).cpu_seconds
-    costs["run"] = command("run", study, "--out", folder / "out", *store)
-    if not STUDIES[name]:
-        costs["check"] = command("check", study)
-        costs["query"] = command("query", "select * from estimates", *store)
-    return {"study": name, "rows": f"{rows:,}", **costs}
+
+@contextmanager
+def workplaces() -> Iterator[Callable[[], tuple[Path, Command]]]:
+    """Gives a function for an empty folder, and for the cost of a command that keeps its store there."""
+    with tempfile.TemporaryDirectory() as root, private_server(Path(root, "prefect")) as variables:
+
+        def workplace() -> tuple[Path, Command]:
+            folder = Path(tempfile.mkdtemp(dir=root))
+            places = {"PREFECT_HOME": f"{root}/prefect", "HALENGINE_STORE": str(folder / "store")}
+            env = os.environ | variables | places
+            return folder, lambda *words: cost(partial(python, HALENGINE, *words, env=env)).cpu_seconds
+
+        yield workplace
+
+
+def by_size(subject: str, costs: Callable[[int], dict[str, float]]) -> pd.DataFrame:
+    return pd.DataFrame({f"{rows:,} rows": costs(rows) for rows in SIZES}).reset_index(names=subject)
 
 
 def main() -> None:
-    halengine.analyze(patients(300, 0), **COMMON | {"outcome": ["score", "relapse"]})  # loads the kernels
-    with tempfile.TemporaryDirectory() as root, private_server(Path(root, "prefect")) as variables:
-        env = os.environ | variables | {"PREFECT_HOME": f"{root}/prefect"}
-        sizes = [int(size) for size in sys.argv[1:]] or SIZES
-        rows = [
-            measure(name, size, Path(tempfile.mkdtemp(dir=root)), env) for name in STUDIES for size in sizes
-        ]
-    publish("benchmarks/README.md", "sweep", pd.DataFrame(rows))
+    # The kernels and the report's templates are loaded once, outside every timing.
+    with tempfile.TemporaryDirectory() as folder:
+        warm = halengine.analyze(patients(300, 0), **COMMON | {"outcome": ["score", "relapse"]})
+        warm.report(Path(folder, "report.html"))
+    learner_costs(100)
+    with workplaces() as workplace:
+        tables = {
+            "studies": lambda: pd.DataFrame(
+                [study_costs(name, rows, *workplace()) for name in STUDIES for rows in SIZES]
+            ),
+            "commands": lambda: by_size("command", lambda rows: command_costs(rows, *workplace())),
+            "learners": lambda: by_size("learner", learner_costs),
+        }
+        for name in sys.argv[1:] or tables:
+            publish(PAGE, name, tables[name]())
 
 
 if __name__ == "__main__":

@@ -27,5 +27,4 @@ def make_folds(count: int, seed: int | Sequence[int], strata: Ints, groups: Ints
 def default_repeats(rows: int, randomised: bool = False) -> int:
     """Splits enough that another seed moves an estimate by under a fifth of its standard error."""
     # With a known propensity one fit is spared, and the other is shrunk, so the split matters less.
-    size = 4 * rows if randomised else rows
-    return 3 if size < 400 else 2 if size < 800 else 1
+    return 1 + sum(rows < limit for limit in ((100, 200) if randomised else (300, 500, 2000)))

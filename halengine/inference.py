@@ -31,12 +31,23 @@ class Estimate:
     log_scale: bool = False
     null: float = 0.0
     """The value that a p-value tests; NaN if there is none."""
+    between_splits: Floats | None = None
+    """The covariance over random splits: error in the fits, which an influence curve leaves out."""
 
     def transformed(self, labels: Sequence[str], values: Floats, jacobian: Floats) -> Self:
         """A smooth function of these quantities, by the delta method."""
-        floor = None if self.floor is None else jacobian @ self.floor @ jacobian.T
+        floor, between = (
+            None if c is None else jacobian @ c @ jacobian.T for c in (self.floor, self.between_splits)
+        )
         influence = self.influence @ jacobian.T
-        return replace(self, labels=tuple(labels), values=values, influence=influence, floor=floor)
+        return replace(
+            self,
+            labels=tuple(labels),
+            values=values,
+            influence=influence,
+            floor=floor,
+            between_splits=between,
+        )
 
     def without_errors(self) -> Self:
         """The same values, for an estimator whose error the influence curve does not describe."""
@@ -88,7 +99,11 @@ class Inference:
 
     def std_errors(self, estimate: Estimate) -> Floats:
         variance = np.diag(self.covariance(estimate.influence))
-        return np.sqrt(variance if estimate.floor is None else np.maximum(variance, np.diag(estimate.floor)))
+        if estimate.floor is not None:
+            variance = np.maximum(variance, np.diag(estimate.floor))
+        return np.sqrt(
+            variance + (0 if estimate.between_splits is None else np.diag(estimate.between_splits))
+        )
 
     def allow_for_few_events(self, risks: Estimate, rarer: Floats, effective_sizes: Floats) -> Estimate:
         """Add the variance of one more event (Agresti and Caffo 2000); with none, of the rule of three.

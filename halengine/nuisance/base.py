@@ -21,6 +21,9 @@ from halengine.nuisance.knots import Knots, read_grid
 from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
 from halengine.steps import Inputs, Step
 
+Predicted = Literal["held_out", "full"] | int
+"""Which of a fit's predictions: a number names the held-out ones of that split alone."""
+
 
 @dataclass(frozen=True)
 class Training:
@@ -65,6 +68,7 @@ class Nuisance(Step):
     """Gives `row_predictions`: for each scenario, a `held_out.` and a `full.` column.
 
     Held-out predictions are averaged over the repeated splits; in each, the row was left out of the fit.
+    If there are several, each split's own are kept too.
     """
 
     stage = "nuisance"
@@ -148,6 +152,8 @@ class Nuisance(Step):
             held_out = [fit.predict(X, folds) for fit, folds in zip(fits, cohort.folds, strict=True)]
             predictions[f"held_out.{name}"] = np.mean(held_out, axis=0)
             predictions[f"full.{name}"] = fits[0].predict(X)
+            if len(fits) > 1:
+                predictions |= {f"split.{split}.{name}": own for split, own in enumerate(held_out)}
         tables = {**fits[0].tables(), "row_predictions": pd.DataFrame(predictions, copy=False)}
         if self.member is not None:
             fitted = [fit.predict(training.X, item.folds) for fit, item in zip(fits, problems, strict=True)]
@@ -171,7 +177,7 @@ class Nuisance(Step):
         }
 
 
-def predictions(tables: Tables, *, held_out: bool = True) -> Floats:
+def predictions(tables: Tables, kind: Predicted = "held_out") -> Floats:
     """A nuisance step's predictions, rows by scenarios."""
-    table, prefix = tables["row_predictions"], "held_out." if held_out else "full."
+    table, prefix = tables["row_predictions"], f"split.{kind}." if isinstance(kind, int) else f"{kind}."
     return np.column_stack([table[name].to_numpy() for name in table.columns if name.startswith(prefix)])

@@ -8,7 +8,7 @@ from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.hal import HalFit
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
-from halengine.nuisance.base import Nuisance, Training, predictions
+from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
 from halengine.spec.learners import Hal, Learner, Sklearn
 from halengine.steps import Inputs, Step
 
@@ -147,15 +147,11 @@ def propensity_needs(
     }
 
 
-def read_propensity(cohort: Cohort, inputs: Inputs, *, held_out: bool = True) -> Floats:
+def read_propensity(cohort: Cohort, inputs: Inputs, kind: Predicted = "held_out") -> Floats:
     """The chance of each arm, rows by arms, not truncated."""
     if cohort.known_propensity is not None:
         return cohort.known_propensity
-    fitted = [
-        predictions(tables, held_out=held_out)
-        for name, tables in inputs.items()
-        if name.startswith("propensity.")
-    ]
+    fitted = [predictions(tables, kind) for name, tables in inputs.items() if name.startswith("propensity.")]
     return as_propensity(fitted)
 
 

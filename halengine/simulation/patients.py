@@ -37,14 +37,14 @@ class Assignment(Step):
         # External rows too few to model keep the arm that they had.
         chances = np.eye(len(cohort.layout.arms))[cohort.arm]
         primary = cohort.restrict("primary")
-        chances[: len(primary)] = read_propensity(primary, inputs, held_out=False)
+        chances[: len(primary)] = read_propensity(primary, inputs, "full")
         for index, donor in enumerate(find_donors(cohort, None)):
             own = {
                 name.removeprefix(f"{index}/"): fit
                 for name, fit in inputs.items()
                 if name.startswith(f"{index}/")
             }
-            fitted = donor_propensity(donor.beside_trial(cohort), donor, own, held_out=False)
+            fitted = donor_propensity(donor.beside_trial(cohort), donor, own, "full")
             chances[donor.rows(cohort)] = fitted[len(primary) :]
         return {"row_chances": pd.DataFrame(chances).rename(columns=str)}
 

@@ -6,7 +6,19 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from scipy.stats import t as student
 
+from halengine.store.base import MemoryStore
 from tests.point.studies import first, linear_world, run
+
+
+class Recording(MemoryStore):
+    def __init__(self):
+        super().__init__()
+        self.predictions = []
+
+    def write(self, key, stage, tables):
+        super().write(key, stage, tables)
+        if stage == "nuisance":
+            self.predictions.append(tables["row_predictions"])
 
 
 def exported(results):
@@ -152,3 +164,20 @@ def test_one_right_nuisance_is_enough(estimator, spoiled):
 
 def test_two_spoiled_nuisances_leave_the_confounding():
     assert first(linear_world(40_000), learners={"outcome": "mean", "propensity": "mean"}).estimate > 1.5
+
+
+def test_repeated_splits_add_the_variance_between_their_estimates():
+    frame, store = linear_world(150, confounding=3), Recording()
+    results = run(frame, repeats=3, store=store)
+    y, a = frame.y.to_numpy(), frame.a.to_numpy()
+    fitted, chances = sorted(store.predictions, key=lambda table: -table.shape[1])
+    bound, effects = results.tables["weights"]["bound"][0], []
+    for split in range(3):
+        g, q = chances[f"split.{split}.1"], fitted[[f"split.{split}.0", f"split.{split}.1"]].to_numpy()
+        weights = 1 / np.maximum(np.column_stack([1 - g, g]), bound)
+        effects.append(np.diff(plain_tmle(y, a, q, weights, 1)).mean())
+    q, _, p = exported(results)
+    noise = [np.mean((y - q[:, arm])[a == arm] ** 2) for arm in (0, 1)]
+    floor = np.mean(noise / p, axis=0).sum() + np.var(np.diff(q))
+    within = max(results.rows("influence").var().item(), floor) / 150
+    assert results.estimates.std_error[0] ** 2 - within == pytest.approx(np.var(effects, ddof=1), rel=1e-4)

@@ -7,7 +7,7 @@ import numpy as np
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort, Population
 from halengine.estimators.fusion.donors import Donor
-from halengine.nuisance.base import Training, predictions
+from halengine.nuisance.base import Predicted, Training, predictions
 from halengine.nuisance.hazard import Hazard, hazard_needs
 from halengine.nuisance.regressions import (
     Missingness,
@@ -113,10 +113,10 @@ def selection_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str,
     return {"enrolment": enrolment, **donor_propensity_needs(donor, learners, seed)}
 
 
-def donor_propensity(pair: Cohort, donor: Donor, inputs: Inputs, *, held_out: bool = True) -> Floats:
+def donor_propensity(pair: Cohort, donor: Donor, inputs: Inputs, kind: Predicted = "held_out") -> Floats:
     """The chance of each arm outside the trial, rows by arms: zero for an arm that the donor lacks."""
     chances = np.zeros((len(pair), len(pair.layout.arms)))
-    chances[:, donor.arms] = read_propensity(pair, inputs, held_out=held_out) if donor.arms[1:] else 1.0
+    chances[:, donor.arms] = read_propensity(pair, inputs, kind) if donor.arms[1:] else 1.0
     return chances
 
 

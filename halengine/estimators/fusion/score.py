@@ -75,7 +75,7 @@ class Scored(ArmRegression):
 
     def _score(self, trial: Cohort, fit: OfDonor, tables: Tables) -> Floats:
         """The donor's prediction on the link scale, averaged over its arms and any periods."""
-        predicted = _by_arm(trial, predictions(tables, held_out=False)[: len(trial)])[:, fit.donor.arms]
+        predicted = _by_arm(trial, predictions(tables, "full")[: len(trial)])[:, fit.donor.arms]
         if trial.outcome(self.outcome).type != "continuous":
             predicted = logit(np.clip(predicted, 1e-4, 1 - 1e-4))
         # An error in an arm's prediction costs in inverse proportion to that arm's share of the trial.

@@ -38,8 +38,7 @@ def targeted(
 
 def doubly_robust_means(sample: Sample, target: Target, expected: Floats | None = None) -> Estimate:
     """The plug-in plus its weighted residuals. For a `targeted` regression, the plug-in alone remains."""
-    initial = sample.expected[:, target.arms]
-    expected = initial if expected is None else expected
+    expected = sample.expected[:, target.arms] if expected is None else expected
     share = target.share(sample.cohort)[:, None]
     residuals = target.weights(sample) * (sample.y[:, None] - expected)
     plug_in, correction = np.mean(share * expected, axis=0), residuals.mean(axis=0)
@@ -47,11 +46,17 @@ def doubly_robust_means(sample: Sample, target: Target, expected: Floats | None 
     values = plug_in + np.where(np.abs(correction) > 1e-10 * np.abs(sample.y).max(), correction, 0.0)
     influence = residuals + share * (expected - values)
     floor = _implied_covariance(sample, target) + clustering_excess(sample.cohort, influence)
-    return Estimate(target.labels(sample.cohort), values, influence, floor, sample.limits)
+    by_split = [plug_in_means(split, target, targeted(split, target)) for split in sample.splits]
+    between = np.cov(by_split, rowvar=False) if by_split else None
+    return Estimate(
+        target.labels(sample.cohort), values, influence, floor, sample.limits, between_splits=between
+    )
 
 
-def plug_in_means(sample: Sample, target: Target) -> Floats:
-    return target.share(sample.cohort) @ sample.expected[:, target.arms] / len(sample.y)
+def plug_in_means(sample: Sample, target: Target, expected: Floats | None = None) -> Floats:
+    """The mean of the outcome regression, or of its `targeted` form."""
+    expected = sample.expected[:, target.arms] if expected is None else expected
+    return target.share(sample.cohort) @ expected / len(sample.y)
 
 
 def weighted_means(sample: Sample, target: Target) -> Estimate:

@@ -9,7 +9,7 @@ from pydantic import SerializeAsAny
 
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.point.means import Form, targeted
+from halengine.estimators.point.means import Form, plug_in_means, targeted
 from halengine.estimators.point.sample import Sample, Target, default_bound, seen_under_each_arm, targets
 from halengine.inference import Estimate, contrast
 from halengine.nuisance.base import Nuisance
@@ -136,11 +136,7 @@ class Resamples(Step):
         return [np.array([self._effect(sample, target) for sample in samples]) for target in wanted]
 
     def _effect(self, sample: Sample, target: Target) -> Floats:
-        values = (
-            target.share(sample.cohort)
-            @ targeted(sample, target, self.fluctuation, self.form)
-            / len(sample.y)
-        )
+        values = plug_in_means(sample, target, targeted(sample, target, self.fluctuation, self.form))
         return contrast(
             Estimate(target.labels(sample.cohort), values, np.empty((0, len(values)))), self.estimand
         ).values

@@ -1,7 +1,7 @@
 """A cohort with its nuisance predictions, and the populations over which effects are averaged."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,7 +12,7 @@ from halengine.arrays import Bools, Floats
 from halengine.cohort.cells import level_name
 from halengine.cohort.cohort import Cohort
 from halengine.inference import UNBOUNDED, is_assigned_by_cluster
-from halengine.nuisance.base import predictions
+from halengine.nuisance.base import Predicted, predictions
 from halengine.nuisance.regressions import Missingness, OutcomeRegression, propensity_needs, read_propensity
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Learner
@@ -32,6 +32,8 @@ class Sample:
     """The chance that the outcome is observed under each arm."""
     bound: float
     """Chances below this are raised to it before they are inverted."""
+    splits: tuple["Sample", ...] = ()
+    """If the predictions are averages over several splits, the sample as each split has it."""
 
     @classmethod
     def read(
@@ -40,20 +42,24 @@ class Sample:
         outcome: str,
         inputs: Inputs,
         bound: float | None = None,
-        *,
-        held_out: bool = True,
+        kind: Predicted = "held_out",
     ) -> Self:
         """From the inputs `outcome`, `propensity.*` and `observed`, each of which may be absent."""
         shape = (len(cohort), len(cohort.layout.arms))
         expected, observance = (
-            predictions(inputs[name], held_out=held_out) if name in inputs else np.full(shape, otherwise)
+            predictions(inputs[name], kind) if name in inputs else np.full(shape, otherwise)
             for name, otherwise in (("outcome", 0.0), ("observed", 1.0))
         )
         if bound is None:
             bound = default_bound(cohort, ~np.isnan(cohort.y(outcome)))
+        averaged = range(len(cohort.folds)) if kind == "held_out" and len(cohort.folds) > 1 else ()
+        splits = tuple(cls.read(cohort, outcome, inputs, bound, split) for split in averaged)
         return cls(
-            cohort, outcome, expected, read_propensity(cohort, inputs, held_out=held_out), observance, bound
+            cohort, outcome, expected, read_propensity(cohort, inputs, kind), observance, bound, splits
         )
+
+    def with_bound(self, bound: float) -> Self:
+        return replace(self, bound=bound, splits=tuple(split.with_bound(bound) for split in self.splits))
 
     @cached_property
     def y(self) -> Floats:

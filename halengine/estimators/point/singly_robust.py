@@ -21,7 +21,7 @@ class GComputation(Adjusted):
     interval: Literal["wald"] = "wald"
 
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
-        return Sample.read(cohort, self.outcome, inputs, self.truncation, held_out=False)
+        return Sample.read(cohort, self.outcome, inputs, self.truncation, "full")
 
     def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
         return replace(weighted_means(sample, target), values=plug_in_means(sample, target)).without_errors()
@@ -46,7 +46,7 @@ class Iptw(Adjusted):
         return {name: fit for name, fit in super().needs(cohort).items() if name != "outcome"}
 
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
-        return Sample.read(cohort, self.outcome, inputs, self.truncation, held_out=False)
+        return Sample.read(cohort, self.outcome, inputs, self.truncation, "full")
 
     def means(self, sample: Sample, target: Target, inputs: Inputs) -> Estimate:
         means = weighted_means(sample, target)

@@ -46,7 +46,7 @@ class Targeted(Adjusted):
         means = doubly_robust_means(sample, target, expected)
         if self.estimator == "tmle":
             # Full-sample residuals are too small, so the influence curve stays that of the held-out ones.
-            sample = Sample.read(sample.cohort, self.outcome, inputs, sample.bound, held_out=False)
+            sample = Sample.read(sample.cohort, self.outcome, inputs, sample.bound, "full")
             expected = targeted(sample, target, self.fluctuation, self.form)
             means = replace(means, values=doubly_robust_means(sample, target, expected).values)
         return means, np.mean(target.weights(sample) * (sample.y[:, None] - expected), axis=0)
@@ -61,8 +61,7 @@ class Targeted(Adjusted):
             return {}
         bounds = sorted({sample.bound, *OTHER_BOUNDS})
         effects = [
-            contrast(self.means(replace(sample, bound=bound), target, inputs), self.estimand)
-            for bound in bounds
+            contrast(self.means(sample.with_bound(bound), target, inputs), self.estimand) for bound in bounds
         ]
         rows = [
             self.intervals(sample.cohort, effect)[["contrast", "estimate", "lower", "upper"]]
@@ -99,7 +98,7 @@ class SplitTmle(Targeted):
         return {name: fit.model_copy(update={"half": True}) for name, fit in super().needs(cohort).items()}
 
     def sample(self, cohort: Cohort, inputs: Inputs) -> Sample:
-        return Sample.read(cohort, self.outcome, inputs, self.truncation, held_out=False)
+        return Sample.read(cohort, self.outcome, inputs, self.truncation, "full")
 
     def targets(self, cohort: Cohort) -> list[Target]:
         return [

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from halengine.arrays import Floats, Tables
+from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
 from halengine.estimators.point.base import Fitted
@@ -21,6 +21,7 @@ from halengine.inference import Estimate, contrast
 from halengine.learners.hal import HalFit
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.knots import Knots
+from halengine.nuisance.regressions import as_propensity
 from halengine.steps import Inputs, Step
 
 PENALTY_FACTORS = 0.8 ** np.arange(25)
@@ -130,15 +131,20 @@ class Undersmoothed(Fitted):
             lowered = {
                 name: _predicted(fit.at(fit.alpha * factor), scenarios[name]) for name, fit in fits.items()
             }
+            chances = [columns for name, columns in lowered.items() if name.startswith("propensity.")]
+            expected, observance = (
+                lowered.get("outcome", sample.expected),
+                lowered.get("observed", sample.observance),
+            )
+            propensity = as_propensity(chances) if chances else sample.propensity
             yield (
                 factor,
-                Sample.read(cohort, self.outcome, {**inputs, **lowered}, self.bound_for_walk(sample)),
+                Sample(cohort, self.outcome, expected, propensity, observance, self.bound_for_walk(sample)),
             )
 
 
-def _predicted(fit: HalFit, scenarios: list[tuple[str, Floats]]) -> Tables:
-    """Full-sample predictions, in the place of a nuisance step's held-out ones."""
-    return {"row_predictions": pd.DataFrame({f"held_out.{name}": fit.predict(X) for name, X in scenarios})}
+def _predicted(fit: HalFit, scenarios: list[tuple[str, Floats]]) -> Floats:
+    return np.column_stack([fit.predict(X) for _, X in scenarios])
 
 
 class UndersmoothedPlugIn(Undersmoothed):

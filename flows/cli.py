@@ -93,11 +93,16 @@ def init(
 
 
 @app.command()
-def check(study: StudyFile) -> None:
+def check(
+    study: StudyFile,
+    blind: Annotated[
+        bool, typer.Option("--blind", help="Read only what `simulate` reads: no outcomes.")
+    ] = False,
+) -> None:
     """Read and check a study and its data. Fit nothing."""
     from tasks.check import check
 
-    print(check(study))
+    print(check(study, blind=blind))
 
 
 @app.command()

@@ -47,12 +47,13 @@ def run_simulation(study: Path, out: str, store: str, jobs: int | None, dask: st
         from flows.simulation import simulate_study
 
         print(_call(simulate_study, intake, folder, jobs, dask))
-        print(f"\nTable: {folder / 'simulation.csv'}", flush=True)
+        print(f"\nTable: {folder / 'simulation.csv'}\nplan_hash: {intake.study.fingerprint()}", flush=True)
 
 
 def serve_study(
     study: Path, cron: str, timezone: str, out: str, store: str, jobs: int | None, dask: str | None
 ) -> None:
+    os.environ.update(QUIET | dict(os.environ))
     from flows.schedule import check_schedule, serve
 
     check_schedule(cron, timezone)
@@ -62,7 +63,8 @@ def serve_study(
     del intake  # each refresh reads the data afresh
     # A `tasks.py` or `flows/` in the working folder would hide ours from the scheduled runs.
     with prefect_api(), tempfile.TemporaryDirectory() as empty, chdir(empty):
-        print(f"Refreshing {name!r} on {cron!r} ({timezone}), into {folder}. Ctrl-C stops.", file=sys.stderr)
+        print(f"Refreshing {name!r} on {cron!r} ({timezone}), into {folder}.", file=sys.stderr)
+        print("Nothing runs until the first scheduled time. Ctrl-C stops.", file=sys.stderr)
         serve(_plain(name), cron, timezone, parameters)
 
 

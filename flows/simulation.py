@@ -12,7 +12,7 @@ from tasks.failures import discreetly
 from tasks.outputs import replacing, seal, write_tables
 from tasks.steps import share
 
-SHOWN = "analysis contrast effect external_bias bias coverage width type_1_error power failures"
+SHOWN = "analysis contrast effect external_bias bias rmse coverage width type_1_error power failures"
 
 
 @flow(name="halengine-simulation", persist_result=False)
@@ -44,4 +44,6 @@ def _as_text(tables: Tables) -> str:
     shown = SHOWN.split() + ["caveat"] * bool(tables["simulation"]["caveat"].any())
     table = tables["simulation"][shown].to_string(index=False, float_format="{:.3g}".format, na_rep="")
     findings = [f"{row.severity.capitalize()}: {row.message}" for row in tables["findings"].itertuples()]
-    return "\n".join([table, "", *findings]).rstrip()
+    replicates, error = tables["simulation"][["replicates", "coverage_mcse"]].max().fillna(0)
+    noise = f"With {replicates:,.0f} replicates, coverage has a Monte Carlo error of up to {error:.2g}."
+    return "\n".join([table, noise, "", *findings]).rstrip()

@@ -31,5 +31,5 @@ def unsupported(code: str, message: str) -> Finding:
 
 
 def findings_table(findings: Iterable[Finding]) -> pd.DataFrame:
-    rows = [(item.severity, item.code, item.message) for item in dict.fromkeys(findings)]
-    return pd.DataFrame(rows, columns=["severity", "code", "message"], dtype="str")
+    rows = dict.fromkeys((item.severity, item.code, item.message) for item in findings)
+    return pd.DataFrame(list(rows), columns=["severity", "code", "message"], dtype="str")

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import fdtrc, ndtr, ndtri, stdtr, stdtrit
 
 from halengine.arrays import Floats, Ints
 from halengine.cohort.cohort import Cohort
@@ -144,6 +144,16 @@ class Inference:
     def p_values(self, statistics: Floats) -> Floats:
         tail = -np.abs(statistics)
         return 2 * (ndtr(tail) if self.clusters is None else stdtr(self.degrees_of_freedom, tail))
+
+    def joint_test(self, values: Floats, covariance: Floats) -> dict[str, Any]:
+        """Hotelling's test that all of `values` estimate zero."""
+        variances, axes = np.linalg.eigh(covariance)
+        kept = variances > 1e-10 * variances.max()
+        statistic = float(np.sum((values @ axes[:, kept]) ** 2 / variances[kept]))
+        count, units, p_value = int(kept.sum()), self.units, np.nan
+        if 0 < count < units - 1:
+            p_value = fdtrc(count, units - count, statistic * (units - count) / (count * (units - 1)))
+        return {"statistic": statistic, "degrees_of_freedom": count, "p_value": p_value}
 
     def table(
         self, estimate: Estimate, std_errors: Floats | None = None, critical: float | None = None

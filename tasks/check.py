@@ -8,17 +8,19 @@ from textwrap import fill
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
+from halengine.nuisance.hazard import FollowUp
 from halengine.plan import Plan, make_plan
+from halengine.simulation.plan import blinded, plan_simulation
 from tasks.ingest import load_study, read_cohort
 
 WIDTH = 100
 
 
-def check(study_path: Path) -> str:
-    """What a run would analyse and fit, as text. It holds counts and labels, and no patient's values."""
+def check(study_path: Path, *, blind: bool = False) -> str:
+    """What a run, or if `blind` a simulation, would analyse and fit. It holds no patient's values."""
     study = load_study(study_path)
-    cohort = read_cohort(study, Path(study_path).parent)
-    plan = make_plan(study, cohort)
+    cohort = read_cohort(blinded(study) if blind else study, Path(study_path).parent)
+    plan = (plan_simulation if blind else make_plan)(study, cohort)
     gaps = cohort.summaries["missingness"].query("missing > 0")
     sections = {
         "Cohort": _columns(_describe(plan, cohort)),
@@ -32,7 +34,8 @@ def check(study_path: Path) -> str:
         "Findings": _findings(cohort.summaries["findings"]),
     }
     body = "\n\n".join(f"{title}\n{text}" for title, text in sections.items())
-    return f"{body}\n\nThe study {study.name!r} is ready to run. Its plan_hash is {study.fingerprint()}."
+    verb = "simulate" if blind else "run"
+    return f"{body}\n\nThe study {study.name!r} is ready to {verb}. Its plan_hash is {study.fingerprint()}."
 
 
 def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
@@ -44,9 +47,10 @@ def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
     yield "treatment", f"{layout.treatment}: {contrasts or 'a dose'}"
     for place, outcome in enumerate(layout.outcomes):
         kind = str(outcome.type).replace("_", " ")
-        if outcome.type != "continuous":
-            events = cohort.frame[f"{'outcome' if outcome.type == 'binary' else 'event'}.{outcome.name}"]
-            kind += f", {int(events.sum()):,} events"
+        if outcome.type == "binary":
+            kind += f", {int((cohort.y(outcome.name) == 1).sum()):,} events"
+        elif outcome.type == "time_to_event":
+            kind += f", {int(FollowUp.of(cohort, outcome.name).event.sum()):,} events by the horizon"
         yield "outcome" if place < len(plan.study.outcome) else "negative control", f"{outcome.name}: {kind}"
     levels = {
         name: len(column.cat.categories)

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from halengine.cohort.cells import Cells
+from halengine.cohort.covariates import meant_as_numbers
 from halengine.cohort.screen import ID_NAME, looks_like_id
 from halengine.cohort.source import LABELS_SHOWN
 from tasks.ingest.preview import preview
+from tasks.ingest.study import UNDECIDED
 
-UNDECIDED = "CHOOSE"
 NAMES = {
     "id": ID_NAME.pattern,
     "treatment": r"treat(ment|ed)?|trt(01)?p?|arms?|intervention|exposure|exposed",
@@ -53,6 +54,8 @@ class Column:
     """Its values, if it has few enough to be arms or categories."""
     distinct: int
     missing: int
+    text_cells: int
+    """Among numbers."""
 
     @classmethod
     def of(cls, name: str, values: pd.Series) -> Self:
@@ -65,15 +68,24 @@ class Column:
             kind = "empty"
         elif unique and (cells.text.any() or looks_like_id(name, cells.numbers)):
             kind = "id"
+        elif cells.text.any() and not meant_as_numbers(cells):
+            kind = "text"
         else:
-            kind = "text" if cells.text.any() else "date" if cells.dates else "number"
+            kind = "date" if cells.dates else "number"
         few = 0 < len(present) <= LABELS_SHOWN and counts[counts > 0].min() >= FEWEST_TO_NAME
-        levels = sorted(present, key=len if kind == "number" else str) if few else []
-        return cls(name, kind, levels, len(present), int(cells.missing.sum()))
+        levels = sorted(present, key=len if kind == "number" else str) if few and kind != "date" else []
+        text_cells = int(cells.text.sum()) if kind == "number" else 0
+        return cls(name, kind, levels, len(present), int(cells.missing.sum()), text_cells)
 
     def __str__(self) -> str:
+        is_truth = self.kind == "number" and self.levels and all(map(str.isalpha, self.levels))
         levels = f": {', '.join(self.levels)}" if self.levels else f", {self.distinct:,} different"
-        return f"{self.kind}{levels}" + (f"; {self.missing:,} missing" if self.missing else "")
+        return (
+            f"{'yes or no' if is_truth else self.kind}{levels}"
+            + f"; {self.missing:,} missing" * bool(self.missing)
+            + f"; {self.text_cells:,} with text, to declare under `missing` or `recode`"
+            * bool(self.text_cells)
+        )
 
 
 def draft(data_path: Path, folder: Path | None = None) -> str:
@@ -90,7 +102,7 @@ def draft(data_path: Path, folder: Path | None = None) -> str:
     lines = [
         f"# A draft for {len(frame):,} rows and {len(columns)} columns. Check the guessed roles.",
         f"# Replace each {UNDECIDED}, then run `halengine check` on this file.",
-        f"name = {_toml(data_path.name.partition('.')[0] or 'study')}",
+        f"name = {_toml(re.split('[.*?]', data_path.name)[0].strip('-_ ') or 'study')}",
         f"id = {_toml(identifier.name)}" if identifier else f'# id = "{UNDECIDED}"',
         "",
         *_treatment(treatment),

@@ -80,10 +80,10 @@ EXPERIMENTS = (
     Experiment("small trial", ("none", "constant", "1 SE", "2 SE")),
     Experiment("small trial", ("by covariates", "large"), share=0.2),
     Experiment("controls only", ("none", "1 SE", "constant"), share=0.2),
-    Experiment("binary", ("none", "1 SE"), share=0.4),
+    Experiment("binary", ("none", "1 SE"), share=0.6),
     Experiment("binary", ("constant", "by covariates", "2 SE", "large"), share=0.15),
-    Experiment("small binary", ("none",), share=0.4),
-    Experiment("clinic", ("none", "constant", "1 SE", "2 SE"), share=0.3),
+    Experiment("small binary", ("none",), share=0.5),
+    Experiment("clinic", ("none", "constant", "1 SE", "2 SE"), share=0.4),
     Experiment("clinic", ("by covariates", "large", "reversed"), share=0.1),
     Experiment("small clinic", ("none", "1 SE"), share=0.1),
     Experiment("risk", ("none", "1 SE"), share=0.15),
@@ -152,7 +152,7 @@ def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def main() -> None:
-    arguments = options(__doc__, runs=2000)
+    arguments = options(__doc__, runs=1000)
     rows = [
         row
         for experiment in EXPERIMENTS

@@ -90,22 +90,39 @@ def options_table(
 
 
 def together(seed: int) -> list[dict[str, Any]]:
-    """Three arms and two subgroups: whether each analysis's joint intervals all hold."""
+    """Three arms, whole and in subgroups: whether joint intervals all hold, and an interaction is found."""
     frame, keys = MILD["continuous"].draw(seed, 750)
     second = np.random.default_rng(seed).random(750) < 0.5 + 0.3 * frame.W2
-    frame = frame.assign(A=frame.A * (1 + second), Y=frame.Y + 0.4 * frame.A * second, high=frame.W1 > 0)
+    frame = frame.assign(
+        A=frame.A * (1 + second),
+        Y=frame.Y + 0.4 * frame.A * second,
+        high=frame.W1 > 0,
+        far=frame.W3.abs() > 0.5,
+    )
     keys |= {
         "treatment": {"column": "A", "treated": [1, 2], "control": 0},
-        "covariates": [*keys["covariates"], "high"],
+        "covariates": [*keys["covariates"], "high", "far"],
     }
-    truths = {"three arms": [0.5, 0.9], "three arms, two subgroups": [0.25, 0.65, 0.75, 1.15]}
-    analyses = [{"name": name, "by": by} for name, by in zip(truths, [None, "high"], strict=True)]
+    truths = {
+        "three arms": [0.5, 0.9],
+        "two unlike subgroups": [0.25, 0.65, 0.75, 1.15],
+        "two alike subgroups": [0.5, 0.9, 0.5, 0.9],
+    }
+    analyses = [{"name": name, "by": by} for name, by in zip(truths, [None, "high", "far"], strict=True)]
     rows = []
     for name, tables in answers(frame, **keys, seed=seed, analyses=analyses).items():
         found, truth = tables["estimates"], np.array(truths[name])
         pointwise = ((found.lower <= truth) & (truth <= found.upper)).mean()
         joint = ((found.band_lower <= truth) & (truth <= found.band_upper)).all()
-        rows.append({"analysis": name, "pointwise_coverage": pointwise, "joint_coverage": float(joint)})
+        rejected = (tables["subgroup_tests"].p_value < 0.05).mean() if "subgroup_tests" in tables else np.nan
+        rows.append(
+            {
+                "analysis": name,
+                "pointwise_coverage": pointwise,
+                "joint_coverage": float(joint),
+                "interaction_found": rejected,
+            }
+        )
     return rows
 
 
@@ -126,7 +143,16 @@ def across_seeds(design: str, sample: int) -> float:
 
 
 def seeds_table(samples: int, jobs: int) -> pd.DataFrame:
-    designs = ["continuous", "binary", "weak overlap", "clinic, 200", "clinic, 1,000", "50 covariates"]
+    designs = [
+        "continuous",
+        "binary",
+        "weak overlap",
+        "clinic, 200",
+        "clinic, 1,000",
+        "50 covariates",
+        "trial with gaps",
+        "small trial",
+    ]
     spread = [
         np.sqrt(np.mean(replicate(partial(across_seeds, name), range(samples), jobs))) for name in designs
     ]

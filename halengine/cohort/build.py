@@ -14,9 +14,9 @@ from halengine.cohort.covariates import read_covariate
 from halengine.cohort.outcomes import read_outcome, settle_type
 from halengine.cohort.people import admit, check_distinct, order_by_id, read_clusters, read_weights
 from halengine.cohort.screen import Columns, redundant
-from halengine.cohort.source import Source
+from halengine.cohort.source import Source, arms_hidden
 from halengine.cohort.splits import draw_folds
-from halengine.cohort.treatment import NO_ARM, arm_labels, read_arms, read_chances
+from halengine.cohort.treatment import NO_ARM, arm_labels, read_arms, read_chances, stand_in_arms
 from halengine.errors import InputError, did_you_mean, refuse
 from halengine.findings import Finding, findings_table, warning
 from halengine.spec.study import Study
@@ -49,7 +49,12 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     folds = draw_folds(study, layout, populations, findings)
     columns = _stack(populations) | {f"fold.{repeat}": labels for repeat, labels in enumerate(folds)}
     spans = [slice(*ends) for ends in pairwise(accumulate(map(len, sources), initial=0))]
-    arms = [part.get("arm", np.full(len(part["source"]), NO_ARM)) for part in parts]
+    arms = [
+        part["arm"]
+        if layout.arms and not arms_hidden(study, external=source.external)
+        else np.full(len(source), NO_ARM)
+        for source, part in zip(sources, parts, strict=True)
+    ]
     outcomes = {outcome.name: columns[f"outcome.{outcome.name}"] for outcome in layout.outcomes}
     tables = {
         "attrition": summaries.attrition(study, layout, sources, arms),
@@ -110,7 +115,9 @@ def _read_source(study: Study, layout: Layout, source: Source, place: int) -> di
         "source_row": source.rows,
         "external": np.full(len(source), source.external),
     }
-    if layout.arms:
+    if arms_hidden(study, external=source.external):
+        columns["arm"] = stand_in_arms(source, study.treatment)
+    elif layout.arms:
         columns["arm"] = read_arms(source, study.treatment)
     else:
         columns["dose"] = source.numbers(study.treatment.column, required=True)

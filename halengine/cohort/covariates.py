@@ -35,7 +35,7 @@ def read_covariate(
     if _holds_codes(leading):
         findings.append(note("padded_codes", f"{name!r} has leading zeros, so it is read as a category."))
         return _categories(sources, name, columns, findings)
-    if leading.text.any() and not _meant_as_numbers(leading):
+    if leading.text.any() and not meant_as_numbers(leading):
         return _categories(sources, name, columns, findings)
     for source, cells in zip(sources, columns, strict=True):
         if cells.text.any() and _share(cells, LOCAL_DATE) > 0.5:
@@ -60,7 +60,7 @@ def _share(cells: Cells, *patterns: re.Pattern[str]) -> float:
     return float(matches[codes[~cells.missing]].mean())
 
 
-def _meant_as_numbers(cells: Cells) -> bool:
+def meant_as_numbers(cells: Cells) -> bool:
     """Whether a column with text is a spoilt measurement, which as categories would mislead."""
     labels = cells.labelled()[1]
     numbers = sum(bool(NUMBER.fullmatch(label)) for label in labels)

@@ -89,7 +89,9 @@ def _commonest(cells: Cells, among: np.ndarray) -> np.ndarray:
 def _read_times(source: Source, name: str) -> Floats:
     times = source.numbers(name, required=True)
     if source.cells(name).dates:
-        remedy = "Give the time from the start of follow-up, which a `query` can work out"
+        remedy = (
+            "Give the time since follow-up began, as in query = 'SELECT *, ended - began AS days FROM data'"
+        )
         source.complain(name, ~np.isnan(times), "there are dates where a length of time is needed", remedy)
     else:
         source.complain(

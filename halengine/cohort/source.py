@@ -26,8 +26,14 @@ def columns_used(study: Study, *, external: bool = False) -> list[str]:
     """The columns that a study reads from a source."""
     chances = () if external else study.treatment.probability
     outcomes = [name for item in study.outcomes for name in (item.column, item.time, item.status)]
-    names = [study.id, study.treatment.column, *outcomes, *study.covariates, study.weights, study.cluster]
+    treatment = None if arms_hidden(study, external=external) else study.treatment.column
+    names = [study.id, treatment, *outcomes, *study.covariates, study.weights, study.cluster]
     return [name for name in dict.fromkeys([*names, *chances]) if isinstance(name, str)]
+
+
+def arms_hidden(study: Study, *, external: bool) -> bool:
+    """Whether a blinded study can do without a source's arms. With clusters they show how it randomised."""
+    return not (study.outcome or external or study.cluster) and bool(study.treatment.probability)
 
 
 def optional_columns(study: Study, *, external: bool) -> list[str]:
@@ -58,7 +64,10 @@ def locate(frame: pd.DataFrame, title: str, column: str, positions: Ints) -> str
     files = frame[FILE].iloc[np.sort(positions)]
     first = (files == files.iloc[0]).to_numpy()
     rows = np.sort(frame[ROW].to_numpy()[np.sort(positions)[first]])
-    others = "" if first.all() else f" (and {int((~first).sum()):,} in other files)"
+    others = ""
+    if not first.all():
+        rest = files[~first]
+        others = f" (and {len(rest):,} in {rest.iloc[0]}{' and other files' * (rest.nunique() > 1)})"
     return f"{files.iloc[0]}, column {column!r}, {name_rows(rows, len(rows))}{others}"
 
 
@@ -100,8 +109,8 @@ class Source:
         return None
 
     def column(self, name: str) -> pd.Series:
-        """A whole column. One that is absent has been complained of, and reads as missing."""
-        column = self._columns[name]
+        """A whole column. One that is hidden, or absent and so complained of, reads as missing."""
+        column = self._columns.get(name)
         return pd.Series(np.full(len(self.frame), np.nan)) if column is None else column
 
     def cells(self, name: str) -> Cells:
@@ -142,7 +151,7 @@ class Source:
         )
         problem = "a limit, written with < or >, stands where a number is needed"
         self.complain(name, limit, problem, f"Choose a number for it with `recode`{otherwise}")
-        remedy = "Convert the column to numbers, or set the source's `decimal` or `thousands`"
+        remedy = "Convert the column to numbers, or set the source's `decimal`"
         self.complain(name, comma, "a number is written with a comma", remedy)
         remedy = f"Correct it, or declare it under `missing` or `recode`{otherwise}"
         self.complain(name, cells.text & ~limit & ~comma, "there is text where a number is needed", remedy)

@@ -9,16 +9,17 @@ from halengine.arrays import Ints
 from halengine.cohort.cells import Cells
 from halengine.cohort.cohort import Layout
 from halengine.cohort.screen import Columns
-from halengine.cohort.source import Source
+from halengine.cohort.source import Source, arms_hidden
 from halengine.cohort.treatment import match_arms
 from halengine.spec.study import Study
 
 
 def attrition(study: Study, layout: Layout, sources: list[Source], arms: list[Ints]) -> pd.DataFrame:
     """Every input row, counted once: at the step that left it out, or as `analysed`."""
-    names = ["(other)" if layout.arms else "all", *layout.arms]
     rows = []
     for source, analysed in zip(sources, arms, strict=True):
+        by_arm = layout.arms and not arms_hidden(study, external=source.external)
+        names = ["(other)", *layout.arms] if by_arm else ["all"]
         column = source.column(study.treatment.column)
         steps = [
             (step, reason, match_arms(Cells.of(column, positions), study.treatment))
@@ -29,7 +30,7 @@ def attrition(study: Study, layout: Layout, sources: list[Source], arms: list[In
             rows += [
                 (source.name, names[code], step, reason, counts[code])
                 for code in [*range(1, len(names)), 0]
-                if counts[code] or (step == "analysed" and (code or not layout.arms))
+                if counts[code] or (step == "analysed" and (code or not by_arm))
             ]
     return _table(rows, "source", "arm", "step", "reason", "rows")
 

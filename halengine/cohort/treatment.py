@@ -46,9 +46,15 @@ def read_arms(source: Source, treatment: Treatment) -> Ints:
         unseen = [as_text(label) for code, label in enumerate(arm_labels(treatment)) if code not in arm]
         others = [label for label in cells.labelled()[1] if f"{label!r}" in problem]
         hints = "".join(f"No row is in the arm {label!r}.{did_you_mean(label, others)} " for label in unseen)
-        remedy = f"{hints}Add the arm to `treated`, map it with `recode`, or leave its rows out with `where`"
+        remedy = f"{hints}Map it with `recode`, add the arm to `treated`, or leave its rows out with `where`"
     source.complain(name, unnamed, problem, remedy)
     return arm
+
+
+def stand_in_arms(source: Source, treatment: Treatment) -> Ints:
+    """Arms in their declared shares, for a blinded trial. Every replicate of a simulation draws its own."""
+    thresholds = np.cumsum(read_chances(source, treatment).mean(axis=0))[:-1]
+    return np.searchsorted(thresholds, (np.arange(len(source)) + 0.5) / len(source))
 
 
 def read_chances(source: Source, treatment: Treatment) -> Floats:

@@ -78,6 +78,8 @@ def _advice(look: Look, estimates: pd.DataFrame) -> str:
             f"{opening} No confidence sequence is available for the first analysis: it needs an estimator "
             f"that has one, and {FEWEST_FOR_SEQUENCE} independent units. {ordinary}"
         )
+    if estimates["interval"].iloc[0] == "sequential":
+        return f"{opening} Its interval is a confidence sequence, which holds at every look at once."
     return f"{opening} Use the confidence sequence, which holds at every look at once. {ordinary}"
 
 

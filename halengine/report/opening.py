@@ -30,8 +30,9 @@ def opening(record: Record) -> Opening:
         * (len(rows) > 1),
         _comparison(record, rows[0]) if len(rows) == 1 and rows[0]["supported"] else "",
         *(
-            _curve_test(record, row)
-            for row in record.rows("curve_tests", analysis=record.primary[0])[:MOST_ANSWERS]
+            stated_test(record, row)
+            for table in ("subgroup_tests", "curve_tests")
+            for row in record.rows(table, analysis=record.primary[0])[:MOST_ANSWERS]
         ),
     )
     doubts = _doubts(record, rows)
@@ -137,7 +138,7 @@ def _comparison(record: Record, row: Row) -> str:
     return ""
 
 
-def _curve_test(record: Record, row: Row) -> str:
+def stated_test(record: Record, row: Row) -> str:
     among = f" for {row['contrast']}" * (len(record.layout["arms"]) > 2)
     value = p_value(row["p_value"]).replace("<", "less than ")
     stated = f"A test that {row['hypothesis']}{among} gives a p-value of {value}"
@@ -150,7 +151,7 @@ def _doubts(record: Record, rows: list[Row]) -> list[str]:
     warnings = grouped(record.rows("findings", severity="warning"), "analysis")
     bearing = [row["message"] for name in [*record.primary, *controls, ""] for row in warnings.get(name, [])]
     refresh = record.manifest.get("refresh", {})
-    advice = prose(refresh.get("reason"), refresh.get("advice"))
+    advice = words.about_look(refresh) if refresh else ""
     shown = list(dict.fromkeys(bearing))[:MOST_DOUBTS]
     return list(filter(None, [*shown, advice, _untestable(record, rows)]))
 

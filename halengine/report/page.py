@@ -63,7 +63,10 @@ def render(record: Record) -> str:
 def _title(record: Record) -> str:
     names = [o["name"] if o["name"] != o["time"] else "the time to an event" for o in record.study["outcome"]]
     outcomes = words.listing(list(dict.fromkeys(names)), 3)
-    return f"The effect of {record.layout['treatment']} on {outcomes}"
+    treatment, arms = record.layout["treatment"], record.layout["arms"]
+    if len(arms) == 2 and all(record.arm(arm) == arm for arm in arms):
+        treatment = f"{arms[1]} against {arms[0]}"
+    return f"The effect of {treatment} on {outcomes}"
 
 
 @cache

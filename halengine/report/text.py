@@ -7,7 +7,7 @@ from typing import Any
 from halengine.arrays import Tables
 from halengine.report import words
 from halengine.report.numbers import p_value
-from halengine.report.opening import opening
+from halengine.report.opening import opening, stated_test
 from halengine.report.record import Record, grouped
 
 WIDTH = 100
@@ -21,8 +21,11 @@ def summary(tables: Tables, manifest: dict[str, Any]) -> str:
     warnings = grouped(record.rows("findings", severity="warning"), "message")
     remarks = [doubt for doubt in start.doubts if doubt not in warnings]
     for message, found in warnings.items():
-        names = words.listing([row["analysis"] for row in found if row["analysis"]], 3)
+        names = words.listing([name for name in grouped(found, "analysis") if name], 3)
         remarks.append(f"{words.with_units('Warning', names)}: {message}")
+    remarks += [f"{row['analysis']}: {stated_test(record, row)}" for row in record.rows("subgroup_tests")]
+    notes = record.rows("findings", severity="note")
+    remarks += dict.fromkeys(row["message"] for row in notes if row["code"].startswith("negative_control"))
     parts = [
         "\n".join(_filled(sentence) for sentence in start.answers),
         _estimates(record),

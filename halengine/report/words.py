@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from halengine.report.blocks import Cell
+from halengine.report.blocks import Cell, prose
 from halengine.report.numbers import count, estimate_text, plain, precision
 from halengine.report.record import Record, Row
 
@@ -155,6 +155,12 @@ def estimate(record: Record, row: Row, first: Row) -> Cell:
 
 def limits(row: Row) -> tuple[float | None, float | None, float | None]:
     return row["estimate"], row["lower"], row["upper"]
+
+
+def about_look(refresh: Row) -> str:
+    """How this run stands to the study's earlier ones; nothing for its first look."""
+    unchanged = "Neither the data nor the plan changed since the last run." * refresh["unchanged"]
+    return prose(unchanged, refresh["reason"], refresh["advice"]) if refresh["advice"] else ""
 
 
 def moment(stamp: str) -> str:

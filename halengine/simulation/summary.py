@@ -1,5 +1,6 @@
 """From replicates to each analysis's bias, coverage and power, and the analysis to prefer."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Estimator
 from halengine.estimators.fusion.adaptive import Adapting
+from halengine.estimators.fusion.bounded import Bounding
 from halengine.estimators.point.sample import targets
 from halengine.findings import Finding, findings_table, note, warning
 from halengine.inference import Estimate, contrast
@@ -22,6 +24,8 @@ BATCH = 10
 TOLERATED_SHORTFALL = 0.02
 """Coverage may fall this far below its level, or further if few replicates make that likely enough."""
 LIKELY_ENOUGH = 0.005
+CLEAR_MARGIN = 2
+"""In standard errors of the difference in squared error."""
 
 
 class Summary(Simulated):
@@ -52,11 +56,13 @@ class Summary(Simulated):
         model, chances = self.model(cohort), inputs["assignment"]["row_chances"].to_numpy()
         batches = [tables["replicates"] for name, tables in inputs.items() if name.startswith("batch.")]
         runs = dict(list(pd.concat(batches).groupby(["scenario", "analysis", "row"])))
-        rows = []
+        rows, squared_errors = [], defaultdict(list)
         for analysis in self.analyses:
             for index, scenario in enumerate(model.scenarios):
                 for row, (label, truth) in enumerate(_truths(analysis, model, scenario, chances)):
-                    found = runs.get((index, analysis.name, row), batches[0][:0])[RECORDED].to_numpy(float)
+                    found = runs.get((index, analysis.name, row), batches[0][:0]).set_index("replicate")
+                    scaled = _on_scale_of(truth, found[RECORDED].reindex(range(self.replicates)))
+                    squared_errors[analysis.name].append((scaled["estimate"] - truth.values[0]) ** 2)
                     described = {
                         "analysis": analysis.name,
                         "estimand": analysis.estimand,
@@ -65,13 +71,19 @@ class Summary(Simulated):
                         "external_bias": scenario.bias,
                     }
                     labelled = {"level": 1 - analysis.alpha, "caveat": getattr(analysis, "caveat", "")}
-                    rows.append(described | _performance(found, truth, self.replicates) | labelled)
+                    rows.append(described | _performance(scaled, truth) | labelled)
         table = pd.DataFrame(rows)
+        losses = {name: np.mean(own, axis=0) for name, own in squared_errors.items()}
+        bounds = {
+            analysis.name: analysis.bias_bound or 0.0
+            for analysis in self.analyses
+            if isinstance(analysis, Bounding) and analysis.estimand == "ate"
+        }
         skipped = [
             note("not_simulated", f"The analysis {name!r} gives a curve, and curves are not simulated.")
             for name in self.skipped
         ]
-        findings = findings_table([*skipped, *_failure_findings(table), *_verdicts(table)])
+        findings = findings_table([*skipped, *_failure_findings(table), *_verdicts(table, losses, bounds)])
         return {"simulation": table, "findings": findings.assign(analysis="")[["analysis", *findings]]}
 
 
@@ -93,12 +105,18 @@ def _truths(
             yield within, effect.transformed([label], one[None] @ effect.values, one[None])
 
 
-def _performance(found: Floats, truth: Estimate, replicates: int) -> dict[str, Any]:
-    """A replicate with no estimate neither covers nor rejects. A ratio's errors are on the log scale."""
-    found, target = found[np.isfinite(found[:, 0])], truth.values[0]
-    estimate, std_error, lower, upper = (pd.Series(column) for column in found.T)
+def _on_scale_of(truth: Estimate, found: pd.DataFrame) -> pd.DataFrame:
+    """A ratio's errors are on the log scale."""
+    found, shown = found.astype(float), ["estimate", "lower", "upper"]
     if truth.log_scale:
-        estimate, lower, upper = np.log(estimate), np.log(lower), np.log(upper)
+        found[shown] = np.log(found[shown])
+    return found
+
+
+def _performance(scaled: pd.DataFrame, truth: Estimate) -> dict[str, Any]:
+    """A replicate with no estimate neither covers nor rejects."""
+    found, target, replicates = scaled[np.isfinite(scaled["estimate"])], truth.values[0], len(scaled)
+    estimate, std_error, lower, upper = (found[name] for name in RECORDED)
     gives_intervals = lower.notna().any() or not len(found)
     coverage = ((lower <= target) & (target <= upper)).sum() / replicates if gives_intervals else np.nan
     rejects = ((lower > truth.null) | (upper < truth.null)).sum() / replicates
@@ -134,27 +152,44 @@ def _failure_findings(table: pd.DataFrame) -> list[Finding]:
     ]
 
 
-def _verdicts(table: pd.DataFrame) -> Iterator[Finding]:
+def _verdicts(
+    table: pd.DataFrame, losses: Mapping[str, Floats], bounds: Mapping[str, float]
+) -> Iterator[Finding]:
     """Which analyses fail to cover and, of those that answer one question and cover, which errs least."""
     coverage, level, count = table["coverage"], table["level"], table["replicates"]
     by_chance = bdtr(np.round(coverage * count), count, level) > LIKELY_ENOUGH
     covers = by_chance | (coverage >= level - TOLERATED_SHORTFALL)
-    rivals: dict[tuple[str, ...], dict[str, float]] = {}
+    rivals: dict[tuple[str, ...], dict[str, Floats]] = {}
     for name, rows in table.groupby("analysis", sort=False):
         if covers[rows.index].all():
             question = (rows["estimand"].iloc[0], *rows["contrast"])
-            rivals.setdefault(question, {})[str(name)] = np.mean(rows["rmse"] ** 2)
+            rivals.setdefault(question, {})[str(name)] = losses[str(name)]
         elif rows["coverage"].notna().any():
-            worst = rows.loc[rows["coverage"].idxmin()]
+            worst, bound = rows.loc[rows["coverage"].idxmin()], bounds.get(str(name), np.inf)
             yield warning(
                 "undercovers",
                 f"The analysis {name!r} covers only {worst.coverage:.0%} of the time when the effect is "
-                f"{worst.effect:g} and the external bias is {worst.external_bias:g}.",
+                f"{worst.effect:g} and the external bias is {worst.external_bias:g}"
+                + f", beyond its `bias_bound` of {bound:g}" * bool(abs(worst.external_bias) > bound)
+                + ".",
             )
-    for (estimand, *_), errors in rivals.items():
-        best = min(errors, key=errors.__getitem__)
-        yield note(
+    for (estimand, *_), own in rivals.items():
+        yield _recommendation(estimand, pd.DataFrame(own))
+
+
+def _recommendation(estimand: str, losses: pd.DataFrame) -> Finding:
+    """`losses` is replicates by analyses. They share their data, so they are compared in pairs."""
+    best = losses.mean().idxmin()
+    excess = losses.drop(columns=best).sub(losses[best], axis=0)
+    tied = excess.columns[~(excess.mean() > CLEAR_MARGIN * excess.sem())]
+    message = (
+        f"Of the analyses of {estimand!r} that cover in every scenario, "
+        f"{best!r} has the least mean squared error"
+    )
+    if len(tied):
+        return note(
             "recommended",
-            f"Of the analyses of {estimand!r} that cover in every scenario, {best!r} has the least "
-            "mean squared error. Fix the choice, with `plan_hash`, before seeing outcomes.",
+            f"{message}, but {len(losses):,} replicates cannot tell it from {', '.join(map(repr, tied))}. "
+            "Run more, or choose among them on other grounds.",
         )
+    return note("recommended", f"{message}. Fix the choice, with `plan_hash`, before seeing outcomes.")

@@ -36,9 +36,10 @@ def read_excel(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
 
 
 def sheet_names(path: Path, origin: str) -> list[str]:
-    """The sheets that hold anything."""
+    """The sheets that hold anything, largest first."""
     with _open(path, origin) as workbook:
-        return [name for name in _worksheets(workbook) if _load(workbook, name).height]
+        sheets = [sheet for name in _worksheets(workbook) if (sheet := _load(workbook, name)).height]
+        return [sheet.name for sheet in sorted(sheets, key=lambda sheet: -sheet.height * sheet.width)]
 
 
 def _open(path: Path, origin: str) -> CalamineWorkbook:

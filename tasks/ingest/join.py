@@ -34,8 +34,10 @@ def run_query(request: Request, files: Mapping[str, Sequence[Found]], findings: 
                 value_labels.setdefault(fold(name), []).append(labels)
     with sql.connect(tables, ignore_case=True) as connection:
         result = from_result(origin, sql.run(connection, query), request.wanted())
-    sizes = ", ".join(f"{len(table):,} in {alias}" for alias, table in tables.items())
-    findings.append(note("query_rows", f"From rows numbering {sizes}, {origin} gives {len(result.rows):,}."))
+    if [len(table) for table in tables.values()] != [len(result.rows)]:
+        sizes = ", ".join(f"{len(table):,} in {alias}" for alias, table in tables.items())
+        message = f"The query of source {request.name!r} gives {len(result.rows):,} rows, from {sizes}."
+        findings.append(note("query_rows", message))
     # Labels still hold for a column that the query passes through, if its tables agree on them.
     computed = {fold(node["alias"]) for node in nodes if node.get("class") and node.get("alias")}
     kept = {

@@ -70,8 +70,8 @@ class Request:
     def wanted(self) -> Wanted:
         optional = optional_columns(self.study, external=self.external)
         required = [self.header(name) for name in self.names if name not in optional]
-        hint = " In `where`, double quotes name a column and single quotes hold text."
-        hints = {name: hint for rule in self.rules for name in rule.columns if f'"{name}"' in rule.text}
+        hint = """ In `where`, double quotes name a column and single quotes hold text: "Age (years)" > 40."""
+        hints = {name: hint for name in self.names if name not in self.used}
         exact = list(self.source.columns.values())
         return Wanted(required, [self.header(name) for name in optional], exact, hints=hints)
 

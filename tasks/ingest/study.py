@@ -10,6 +10,8 @@ from tasks.ingest.files import reading
 from tasks.ingest.text import as_utf8
 
 MAX_STUDY_BYTES = 2**20
+UNDECIDED = "CHOOSE"
+"""What a draft has where only its author can know."""
 
 
 def load_study(path: str | os.PathLike[str]) -> StudyFile:
@@ -28,4 +30,8 @@ def load_study(path: str | os.PathLike[str]) -> StudyFile:
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, and a path with backslashes "
             "in single quotes. To draft a study file from data, use `halengine init`."
         ) from None
+    if undecided := [
+        key for key in ("id", "treatment", "outcome") if f"'{UNDECIDED}" in repr(settings.get(key))
+    ]:
+        raise InputError(f"{path} is still a draft. Replace {UNDECIDED} in `{'` and `'.join(undecided)}`.")
     return StudyFile.parse(settings)

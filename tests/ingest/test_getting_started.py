@@ -7,6 +7,7 @@ import sys
 import tomllib
 
 import jsonschema
+import pandas as pd
 import pytest
 
 from halengine import InputError
@@ -49,7 +50,7 @@ def test_a_draft_reads_untidy_text_and_keeps_odd_names_as_text(tmp_path):
 
 @pytest.mark.parametrize("data", [DATA.replace("Placebo", "Other drug"), DATA.rename(columns={"y": "pain"})])
 def test_a_draft_does_not_guess_what_it_cannot_know(tmp_path, data):
-    with pytest.raises(InputError, match="CHOOSE"):
+    with pytest.raises(InputError, match=r"Replace CHOOSE in `(treatment|outcome)`"):
         check(drafted(tmp_path / write(data, tmp_path, "csv")["path"]))
 
 
@@ -104,3 +105,23 @@ def test_the_manual_has_every_key():
     keys = [key for model in (StudyFile, Treatment, Outcome, Protocol, Source) for key in model.model_fields]
     keys += schema()["$defs"]["Analysis"]["properties"]
     assert not [key for key in keys if f"`{key}`" not in manual]
+
+
+def test_a_draft_takes_the_largest_sheet_and_keeps_a_number_with_stray_text(tmp_path):
+    with pd.ExcelWriter(tmp_path / "data.xlsx", engine="xlsxwriter") as workbook:
+        pd.DataFrame({"About": ["Exported in May"]}).to_excel(workbook, sheet_name="Read me", index=False)
+        data = DATA.assign(bmi=DATA["bmi"].round().astype(object).where(DATA.index > 4, "n.d."))
+        data.to_excel(workbook, sheet_name="Subjects", index=False)
+    text = draft(tmp_path / "data.xlsx", tmp_path)
+    assert tomllib.loads(text)["sources"]["cohort"]["sheet"] == "Subjects"
+    assert "bmi" in tomllib.loads(text)["covariates"]
+    assert "5 with text" in text
+
+
+def test_a_blind_check_needs_neither_arms_nor_outcomes_and_gives_the_same_hash(tmp_path):
+    study = copy_example("trial_registry", tmp_path)
+    unblinded = check(study)
+    pd.read_csv(tmp_path / "trial.csv").drop(columns=["arm", "hba1c_change"]).to_csv(tmp_path / "trial.csv")
+    blind = check(study, blind=True)
+    assert "is ready to simulate" in blind
+    assert blind.split()[-1] == unblinded.split()[-1]

@@ -43,3 +43,11 @@ def test_a_negative_control_gets_a_verdict(bias, margin, verdict):
     results = run(frame, negative_control={"column": "sham", "margin": margin}, alpha=0.001)
     assert f"negative_control_{verdict}" in codes(results)
     assert results.estimates.role.tolist() == ["primary", "companion", "negative_control"]
+
+
+def test_no_shift_of_missing_outcomes_leaves_their_range():
+    frame = linear_world(6000, binary=True)
+    few, many = (run(frame.assign(y=frame.y.where(frame.index % step > 0))) for step in (50, 2))
+    assert np.isinf(few.tables["missing_outcomes"].shift_to_tip).all()
+    table, tipping = many.tables["missing_outcomes"], many.tables["sensitivity"].tipping_point[0]
+    assert (table.shift_to_tip * table.missing_share).tolist() == pytest.approx([-tipping, tipping])

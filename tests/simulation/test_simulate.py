@@ -50,6 +50,7 @@ def test_a_false_bound_is_shown_to_fail_and_is_not_recommended():
     assert rows.bias["safe", 2] == pytest.approx(rows.bias["safe", 0], abs=1e-3)
     messages = findings.set_index("code").message
     assert "'trusting'" in messages["undercovers"]
+    assert "beyond its `bias_bound` of 0" in messages["undercovers"]
     assert "'trusting'" not in messages["recommended"]
 
 
@@ -107,3 +108,20 @@ def test_the_study_must_declare_a_simulation_of_its_kind_of_outcome():
         halengine.simulate(data, **keys | {"simulation": None})
     with pytest.raises(InputError, match="takes `risk`, not `sd`"):
         halengine.simulate(data, **keys | {"outcome": {"column": "Y", "event": "Dead"}})
+
+
+def test_a_trial_with_a_known_probability_needs_no_arms():
+    data, keys = blind_trial()
+    expected = halengine.simulate(data, **keys).table
+    for blind in (data["trial"].drop(columns="A"), data["trial"].assign(A="BLINDED")):
+        pd.testing.assert_frame_equal(halengine.simulate({"trial": blind}, **keys).table, expected)
+    with pytest.raises(InputError, match="no column 'A'"):
+        halengine.simulate({"trial": data["trial"].drop(columns="A")}, **keys | {"treatment": "A"})
+
+
+@pytest.mark.parametrize(("prognosis", "clear"), [(0, False), (5, True)])
+def test_an_analysis_is_recommended_only_by_a_clear_margin(prognosis, clear):
+    data, keys = blind_trial(prognosis={"W1": prognosis}, replicates=30)
+    findings = halengine.simulate(data, **keys | {"analyses": [{"estimator": "cv_tmle"}]}).findings
+    (message,) = findings.query("code == 'recommended'").message
+    assert ("cannot tell it from" not in message) == clear

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.special import fdtrc
 
 from halengine.arrays import Floats, Ints
 from halengine.inference import Inference
@@ -26,14 +25,7 @@ def constancy_test(
     directions = _directions(X, groups, weights)
     directions -= np.average(directions, axis=0, weights=weights)
     products = (weights * (scores - np.average(scores, weights=weights)))[:, None] * directions
-    variances, axes = np.linalg.eigh(inference.covariance(products))
-    kept = variances > 1e-10 * variances.max()
-    statistic = float(np.sum((products.mean(axis=0) @ axes[:, kept]) ** 2 / variances[kept]))
-    count, units = int(kept.sum()), inference.units
-    p_value = np.nan
-    if 0 < count < units - 1:
-        p_value = fdtrc(count, units - count, statistic * (units - count) / (count * (units - 1)))
-    return {"statistic": statistic, "degrees_of_freedom": count, "p_value": p_value}
+    return inference.joint_test(products.mean(axis=0), inference.covariance(products))
 
 
 def _directions(X: Floats, groups: Ints, weights: Floats) -> Floats:

@@ -10,10 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from halengine.arrays import Bools, Floats
+from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.curves.axes import Axis
 from halengine.findings import Finding, warning
+from halengine.folds import make_folds
 from halengine.inference import Inference
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.problem import Feature, Problem
@@ -21,6 +22,7 @@ from halengine.spec.learners import Hal
 from halengine.working_model import WorkingModel
 
 UNDERSMOOTHING = 20
+SPLITS = 5
 CLEAR_MARGIN = 2
 """In standard errors of the difference in held-out loss."""
 ROWS_PER_KNOT = 15
@@ -92,6 +94,22 @@ def _cross_validated(problem: Problem) -> HalFit:
     return linear if gains.mean() > CLEAR_MARGIN * gains.std() / np.sqrt(len(y)) else quadratic
 
 
+def _other_splits(cohort: Cohort, rows: Bools) -> list[Ints]:
+    """Further folds for `rows`, which keep clusters whole."""
+    count, alike = int(cohort.folds[0].max()) + 1, np.zeros(rows.sum(), int)
+    clusters = None if cohort.clusters is None else cohort.clusters[rows]
+    return [make_folds(count, split, alike, clusters) for split in range(1, SPLITS)]
+
+
+def _steady_penalty(fit: HalFit, problem: Problem, splits: Sequence[Ints]) -> float:
+    """The geometric mean of several splits' choices.
+
+    Held-out loss often has two dips of nearly equal depth, one for a smooth curve and one for a wavy one.
+    """
+    others = [fit_hal(fit.settings, replace(problem, folds=folds)).alpha for folds in splits]
+    return float(np.exp(np.mean(np.log([fit.alpha, *others]))))
+
+
 @dataclass(frozen=True)
 class Smoother:
     warps: tuple[Warp, ...]
@@ -112,6 +130,8 @@ class Smoother:
         folds, weights = cohort.folds[0][rows], cohort.weights[rows]
         problem = Problem(_warped(warps, X[rows]), features, scores.values[rows], "squared", folds, weights)
         chosen = _cross_validated(problem)
+        if names:
+            chosen = chosen.at(_steady_penalty(chosen, problem, _other_splits(cohort, rows)))
         fit = chosen.at(chosen.alpha / UNDERSMOOTHING) if names else chosen
         model = WorkingModel(fit.relaxed(), problem)
         influence = np.zeros((len(cohort), len(model.relaxed.coefficients)))

@@ -135,8 +135,8 @@ def overlap_findings(donors: Sequence[Standardised], arms: Sequence[str]) -> lis
         warning(
             "external_overlap",
             f"About {row.extrapolated:.0%} of the trial's patients have no counterparts in arm "
-            f"{arms[row.arm]!r} of {row.source!r}, so that source's effect is partly an extrapolation. "
-            "Check its units and codings, or narrow the trial with `where`.",
+            f"{arms[row.arm]!r} of {row.source!r}{row.whom}, so that source's effect is partly an "
+            "extrapolation. Check its units and codings, or narrow the trial with `where`.",
         )
         for donor in donors
         for row in donor.arms.itertuples()

@@ -7,6 +7,7 @@ import numpy as np
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort, Population
 from halengine.estimators.fusion.donors import Donor
+from halengine.estimators.fusion.precision import at_one_precision
 from halengine.nuisance.base import Predicted, Training, predictions
 from halengine.nuisance.hazard import Hazard, hazard_needs
 from halengine.nuisance.regressions import (
@@ -73,10 +74,11 @@ class Enrolment(OfDonor):
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         enrolled = cohort.rows_of("primary").astype(float)
-        return on_rows(*cohort.design, enrolled, "logistic", self.training_rows(cohort))
+        X = at_one_precision(cohort.design[0], cohort.rows_of("primary"))
+        return on_rows(X, cohort.design[1], enrolled, "logistic", self.training_rows(cohort))
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
-        yield "trial", cohort.design[0]
+        yield "trial", at_one_precision(cohort.design[0], cohort.rows_of("primary"))
 
 
 def outcome_needs(

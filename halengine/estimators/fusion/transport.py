@@ -11,6 +11,7 @@ from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.fusion.donors import Donor
 from halengine.estimators.fusion.fits import donor_propensity, enrolment_odds, outcome_needs, selection_needs
+from halengine.estimators.point.overlap import MOST_EXTRAPOLATED, describe_group
 from halengine.estimators.point.sample import default_bound, effective_size
 from halengine.estimators.survival import conditional_means
 from halengine.inference import Estimate, Inference, contrast
@@ -56,7 +57,8 @@ class Transport(Step):
         size, arms = len(trial), list(self.donor.arms)
         expected, y = self._outcomes(cohort, inputs)
         seen = (external.arm[:, None] == arms) & ~np.isnan(y[size:, None])
-        reach, extrapolated = self._reach(cohort, inputs, seen.sum(axis=0))
+        reach, shortfall = self._reach(cohort, inputs, seen.sum(axis=0))
+        extrapolated = trial.weights @ shortfall / size
         weights = seen * reach[size:] * external.weights[:, None]
         X, y = _standardised_design(cohort), np.nan_to_num(y[size:])
         parts = [_target(X, y, expected[:, arm], weights[:, k], trial.weights) for k, arm in enumerate(arms)]
@@ -77,6 +79,10 @@ class Transport(Step):
             "rows": np.bincount(external.arm)[arms],
             "effective_size": sizes,
             "extrapolated": extrapolated,
+            "whom": [
+                describe_group(trial, lacking > 0, trial.weights > 0) if share > MOST_EXTRAPOLATED else ""
+                for lacking, share in zip(shortfall.T, extrapolated, strict=True)
+            ],
             "degrees_of_freedom": float(inference.degrees_of_freedom),
         }
         names = [str(arm) for arm in arms]
@@ -96,13 +102,13 @@ class Transport(Step):
         return expected, expected[np.arange(len(cohort)), cohort.arm] + residual
 
     def _reach(self, cohort: Cohort, inputs: Inputs, counts: Floats) -> tuple[Floats, Floats]:
-        """The trial patients that a row seen in each arm stands for, and the share that none stands for."""
+        """The trial patients that a row seen in each arm stands for, and the part of each that none does."""
         trial, chance = cohort.restrict("primary"), donor_propensity(cohort, self.donor, inputs)
         if "observed" in inputs:
             chance *= predictions(inputs["observed"])
         reach = enrolment_odds(cohort, inputs)[:, None] / np.maximum(chance[:, self.donor.arms], 1e-12)
         capped = np.minimum(reach, np.maximum(1 / default_bound(trial), LEAST_CAP * len(trial) / counts))
-        return capped, trial.weights @ (1 - capped / reach)[: len(trial)] / len(trial)
+        return capped, (1 - capped / reach)[: len(trial)]
 
 
 def _standardised_design(cohort: Cohort) -> Floats:

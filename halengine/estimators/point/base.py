@@ -50,7 +50,7 @@ class Fitted(ArmComparison):
             answer.tables |= weight_tables(sample, target)
             answer.findings += [
                 *self.judge_overlap(sample, target),
-                *balance_findings(answer.tables["balance"]),
+                *balance_findings(cohort, answer.tables["balance"]),
             ]
             if "observed" in inputs and "sensitivity" in answer.tables and self.estimand in ("ate", "att"):
                 answer.tables["missing_outcomes"] = _missing_outcomes(
@@ -91,19 +91,24 @@ def _used(sample: Sample) -> pd.DataFrame:
 
 
 def _missing_outcomes(sample: Sample, target: Target, sensitivity: pd.DataFrame) -> pd.DataFrame:
-    """How far an arm's unobserved outcomes must be from their predictions for the interval to reach zero."""
-    missing = target.share(sample.cohort) @ (1 - sample.observance[:, target.arms]) / len(sample.y)
-    labels = target.labels(sample.cohort)
+    """How far an arm's unobserved outcomes must be from their predictions for the interval to reach zero.
+
+    The shift is infinite if it would take them beyond the outcome's range.
+    """
+    unseen = target.share(sample.cohort)[:, None] * (1 - sample.observance[:, target.arms])
+    missing, labels, (low, high) = unseen.mean(axis=0), target.labels(sample.cohort), sample.limits
+
+    def shift(column: int, gap: float) -> float:
+        if missing[column] <= 1e-4 or np.isnan(gap):
+            return np.nan
+        predicted = np.average(sample.expected[:, target.arms[column]], weights=unseen[:, column])
+        needed = gap / missing[column]
+        return needed if low <= np.clip(predicted, low, high) + needed <= high else np.copysign(np.inf, gap)
+
+    tipping_points = zip(sensitivity["contrast"], sensitivity["tipping_point"], strict=True)
     rows = [
-        (
-            name,
-            labels[column],
-            missing[column],
-            sign * tipping / missing[column] if missing[column] > 1e-4 else np.nan,
-        )
-        for treated, (name, tipping) in enumerate(
-            zip(sensitivity["contrast"], sensitivity["tipping_point"], strict=True), 1
-        )
+        (name, labels[column], missing[column], shift(column, sign * tipping))
+        for treated, (name, tipping) in enumerate(tipping_points, 1)
         for column, sign in ((treated, -1), (0, 1))
     ]
     return pd.DataFrame(rows, columns=["contrast", "arm", "missing_share", "shift_to_tip"])

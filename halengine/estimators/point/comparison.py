@@ -9,14 +9,14 @@ import pandas as pd
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import Answer, Estimator, unless_covariate
-from halengine.estimators.point.means import crude_means, crude_weights
+from halengine.estimators.base import Answer, Estimator
+from halengine.estimators.point.means import crude_means
 from halengine.estimators.point.sample import Target, effective_size, targets
+from halengine.estimators.point.subgroups import interaction_tests, subgroup_problems
 from halengine.inference import Estimate, contrast
 from halengine.steps import is_row_level
 
-MOST_SUBGROUPS = 20
-FEWEST_IN_SUBGROUP_ARM = 5
+BAND = ["band_lower", "band_upper"]
 
 
 class ArmComparison(Estimator):
@@ -40,27 +40,7 @@ class ArmComparison(Estimator):
             return [
                 f"An odds ratio needs an outcome between 0 and 1, and {self.outcome!r} is not. Ask for 'ate'."
             ]
-        return [] if self.by is None else self._subgroup_problems(cohort, self.by)
-
-    def _subgroup_problems(self, cohort: Cohort, by: str) -> list[str]:
-        if problems := unless_covariate("`by`", by, cohort.covariates.columns):
-            return problems
-        if (levels := cohort.covariates[by].nunique()) > MOST_SUBGROUPS:
-            return [
-                f"{by!r} has {levels} values, and subgroups stop at {MOST_SUBGROUPS}. "
-                "Group its values, or ask for the estimand 'cate'."
-            ]
-        return [
-            f"The subgroup {target.subgroup} has {count} observed outcomes in arm {label!r}, and needs "
-            f"{FEWEST_IN_SUBGROUP_ARM}. Merge it with another, or leave it out with `where`."
-            for target in self.targets(cohort)
-            for label, count in zip(
-                target.labels(cohort),
-                (crude_weights(cohort, self.outcome, target) > 0).sum(axis=0),
-                strict=True,
-            )
-            if count < FEWEST_IN_SUBGROUP_ARM
-        ]
+        return [] if self.by is None else subgroup_problems(cohort, self.outcome, self.estimand, self.by)
 
     def compare(
         self,
@@ -108,21 +88,22 @@ class ArmComparison(Estimator):
             sound = not any(finding.disqualifies for finding in answer.findings)
             estimates["supported"] = estimates.get("supported", True) & sound
         tables = _stacked(answers)
-        tables["estimates"] = self._with_joint_band(cohort, tables)
+        together, errors = self._together(cohort, tables), tables["estimates"]["std_error"].to_numpy()
+        tables["estimates"][BAND] = self.intervals(cohort, together, errors)[BAND]
+        if self.by is not None and self.estimand != "arm_means" and self.role != "companion":
+            tables["subgroup_tests"] = interaction_tests(together, errors, self.by, self.inference(cohort))
         return Answer(tables, [replace(finding, disqualifies=False) for finding in findings])
 
-    def _with_joint_band(self, cohort: Cohort, tables: Tables) -> pd.DataFrame:
-        estimates = tables["estimates"]
+    def _together(self, cohort: Cohort, tables: Tables) -> Estimate:
+        """The stacked rows as one estimate."""
         like = contrast(crude_means(cohort, self.outcome, self.targets(cohort)[0]), self.estimand)
-        shown = estimates["estimate"].to_numpy()
-        together = replace(
+        shown = tables["estimates"]["estimate"].to_numpy()
+        return replace(
             like,
-            labels=tuple(estimates["contrast"]),
+            labels=tuple(tables["estimates"]["contrast"]),
             values=np.log(shown) if like.log_scale else shown,
             influence=tables["row_influence"].to_numpy(),
         )
-        joint = self.intervals(cohort, together, estimates["std_error"].to_numpy())
-        return estimates.assign(band_lower=joint["band_lower"], band_upper=joint["band_upper"])
 
 
 def _stacked(answers: Sequence[tuple[Target, Answer]]) -> Tables:

@@ -31,7 +31,7 @@ def overlap_findings(sample: Sample, target: Target, *, extrapolates: bool = Fal
             message = (
                 f"About {np.mean(share * lacking):.0%} of the population asked about{within} has almost "
                 "no chance "
-                f"of being observed with {arm}{_describe(cohort, lacking, share > 0)}. "
+                f"of being observed with {arm}{describe_group(cohort, lacking, share > 0)}. "
                 "For them the result is "
                 "an extrapolation. Narrow the study with `where` to people who could have had either arm"
                 + ("." if target.treated else ', or try `estimand = "att"`.')
@@ -62,7 +62,7 @@ def _shortfall(sample: Sample, target: Target) -> Floats:
     return shortfall
 
 
-def _describe(cohort: Cohort, lacking: Bools, among: Bools) -> str:
+def describe_group(cohort: Cohort, lacking: Bools, among: Bools) -> str:
     """A clause that gives the one split of a covariate that best picks out the `lacking` rows."""
     X, features = cohort.design
     rows = np.flatnonzero(among)[:: max(int(among.sum()) // 20_000, 1)]
@@ -120,11 +120,12 @@ def balance_table(cohort: Cohort, target: Target, weights: Floats) -> pd.DataFra
     )
 
 
-def balance_findings(balance: pd.DataFrame) -> list[Finding]:
+def balance_findings(cohort: Cohort, balance: pd.DataFrame) -> list[Finding]:
+    """None for a trial, where any imbalance is chance and the interval allows for it."""
     names = list(
         dict.fromkeys(balance["covariate"].to_numpy()[np.abs(balance["smd_after"].to_numpy()) > IMBALANCE])
     )
-    if not names:
+    if not names or cohort.known_propensity is not None:
         return []
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     return [

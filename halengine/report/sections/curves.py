@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from halengine.report import words
-from halengine.report.blocks import Aside, Block, Cell, Figure, Table, capped, prose
+from halengine.report.blocks import Aside, Block, Figure, Table, capped, prose
 from halengine.report.charts import Forest, Interval, Lines, Series
-from halengine.report.numbers import count, number, p_value, plain
+from halengine.report.numbers import count, plain
 from halengine.report.record import Record, Row, distinct, grouped
+from halengine.report.sections.estimates import tests_table
 
 MOST_FIGURES, MOST_ROWS = 12, 30
 TIMES_AT_RISK = 6
@@ -20,8 +21,8 @@ def curves(record: Record) -> Iterator[Block]:
     yield from shown
     if note:
         yield Aside(note)
-    if tests := record.rows("curve_tests"):
-        yield _tests(record, tests)
+    if record.rows("curve_tests"):
+        yield tests_table(record, "curve_tests", "Tests of the curves' shapes.", "a curve is flat")
 
 
 def series(label: str, rows: list[Row], x: str = "x") -> Series:
@@ -80,7 +81,7 @@ def _survival_figure(record: Record, rows: list[Row], crude: list[Row], treated:
         if crude
     ]
     time = words.with_units("Time", outcome["units"] or outcome["time"])
-    chart = _chart(record, rows, lines, time, f"Chance of being free of {words.event(outcome)}")
+    chart = _chart(record, rows, lines, time, f"Share without {words.event(outcome)}")
     kind = "Kaplan-Meier" if rows[0]["estimator"] == "unadjusted" else "Adjusted"
     caption = f"{kind} survival curves for {record.arm(treated)} and {record.arm(arms[0])} ({name})."
     return Figure("survival", caption, chart, "A band holds along the whole curve at once.")
@@ -138,24 +139,3 @@ def _effects_by_group(record: Record, rows: list[Row], measure: str, caption: st
     ]
     lines = f"Lines are {words.interval(record.analyses[rows[0]['analysis']])}s, each for its group alone."
     return Figure("effect", caption, Forest(intervals, measure), prose(lines, note))
-
-
-def _tests(record: Record, tests: list[Row]) -> Table:
-    rows = [
-        [
-            row["analysis"],
-            Cell(
-                words.capital(row["hypothesis"]), words.contrast(record, row) if record.layout["arms"] else ""
-            ),
-            number(row["statistic"]),
-            plain(row["degrees_of_freedom"]),
-            Cell(p_value(row["p_value"]), flag=record.flag(row)),
-        ]
-        for row in tests[:MOST_ROWS]
-    ]
-    header = ["Analysis", "Hypothesis", "Statistic", "Degrees of freedom", "p-value"]
-    note = prose(
-        "A large p-value does not show that a curve is flat.",
-        capped(tests, MOST_ROWS, "tests", "curve_tests")[1],
-    )
-    return Table("Tests of the curves' shapes.", header, rows, note, words=2)

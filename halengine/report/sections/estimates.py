@@ -8,7 +8,7 @@ from halengine.report.charts import Forest, Interval
 from halengine.report.numbers import count, estimate_text, number, p_value, precision, with_limits
 from halengine.report.record import Record, Row, distinct, grouped
 
-MOST_FORESTS, MOST_IN_FOREST, MOST_ROWS = 8, 20, 120
+MOST_FORESTS, MOST_IN_FOREST, MOST_ROWS, MOST_TESTS = 8, 20, 120, 30
 
 
 def estimates(record: Record) -> Iterator[Block]:
@@ -20,6 +20,8 @@ def estimates(record: Record) -> Iterator[Block]:
     for measure, own in measures:
         yield _forest(record, measure, own, note)
     yield estimates_table(record)
+    if record.rows("subgroup_tests"):
+        yield tests_table(record, "subgroup_tests", "Tests of interaction.", "the subgroups are alike")
     if means := record.rows("arm_means"):
         yield _arm_means(record, means)
 
@@ -121,6 +123,25 @@ def _other_population(row: Row) -> str:
     """The row's population, unless it is the usual one or no adjustment was made."""
     usual = row["population"] in ("the study population", "the trial population")
     return "" if usual or row["estimator"] == "unadjusted" else f"in {row['population']}"
+
+
+def tests_table(record: Record, table: str, caption: str, hypothesis: str) -> Table:
+    shown, left_out = capped(record.rows(table), MOST_TESTS, "tests", table)
+    rows: Rows = [
+        [
+            row["analysis"],
+            Cell(
+                words.capital(row["hypothesis"]), words.contrast(record, row) if record.layout["arms"] else ""
+            ),
+            number(row["statistic"]),
+            count(row["degrees_of_freedom"]),
+            Cell(p_value(row["p_value"]), flag=record.flag(row)),
+        ]
+        for row in shown
+    ]
+    header = ["Analysis", "Hypothesis", "Statistic", "Degrees of freedom", "p-value"]
+    note = prose(f"A large p-value does not show that {hypothesis}.", left_out)
+    return Table(caption, header, rows, note, words=2)
 
 
 def _arm_means(record: Record, means: list[Row]) -> Table:

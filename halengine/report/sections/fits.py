@@ -39,9 +39,10 @@ def fits(record: Record) -> Iterator[Block]:
         yield _ensembles(members)
     if models := record.rows("curve_models"):
         yield _working_models(record, models)
-    described, note = capped(
-        grouped(record.rows("terms"), "fit").items(), MOST_DESCRIBED, "HAL fits", "terms"
-    )
+    # A fit that kept no penalised term has the least to show, so it is the first to be left out.
+    bare = {row["fit"] for row in fitted if not row.get("terms")}
+    by_fit = sorted(grouped(record.rows("terms"), "fit").items(), key=lambda item: item[0] in bare)
+    described, note = capped(by_fit, MOST_DESCRIBED, "HAL fits", "terms")
     if described:
         yield Paragraph(
             "A HAL fit is a sum of simple terms. The largest are shown, so that the fit can be checked "
@@ -80,7 +81,7 @@ def _overview(fitted: list[Row]) -> Table:
     rows: Rows = [
         [
             Cell(row["fit"], flag="" if row["converged"] else "did not converge"),
-            Cell("HAL" if row["learner"] == "hal" else row["learner"], _shape(row)),
+            Cell(_learner(row), _shape(row)),
             *(count(row.get(column)) for column in ("basis_size", "terms")),
             number(row.get("alpha"), 2),
             number(row["cv_risk"], 4),
@@ -92,8 +93,12 @@ def _overview(fitted: list[Row]) -> Table:
         "Every fit converged." * all(row["converged"] for row in fitted),
         note,
     )
-    header = ["Regression", "Learner", "Basis functions", "Terms kept", "Penalty", "Held-out loss"]
+    header = ["Regression", "Learner", "Basis functions", "Penalised terms", "Penalty", "Held-out loss"]
     return Table("The regressions behind the estimates.", header, rows, note, words=2)
+
+
+def _learner(fit: Row) -> str:
+    return "HAL" if fit["learner"] == "hal" else fit["learner"]
 
 
 def _shape(fit: Row) -> str:
@@ -105,12 +110,12 @@ def _shape(fit: Row) -> str:
 
 def _ensembles(members: list[Row]) -> Table:
     shown, note = capped(members, MOST_FITS, "members", "ensemble")
-    rows: list[list[str]] = []
+    rows: Rows = []
     for fit, own in grouped(shown, "fit").items():
-        rows += [
-            [fit],
-            *([row["learner"], number(row["cv_risk"], 4), percent(row["weight"], 0)] for row in own),
-        ]
+        rows.append([fit])
+        for row in own:
+            member = Cell(_learner(row), row["member"].removeprefix(f"{fit}, "))
+            rows.append([member, number(row["cv_risk"], 4), percent(row["weight"], 0)])
     return Table("The members of each super learner.", ["Member", "Held-out loss", "Weight"], rows, note)
 
 

@@ -16,13 +16,7 @@ def history(record: Record) -> Iterator[Block]:
     if len({(row["sequence"], row["look"]) for row in looks}) < 2:
         return
     refresh = record.manifest["refresh"]
-    yield Paragraph(
-        prose(
-            "Neither the data nor the plan changed since the last run." * refresh["unchanged"],
-            refresh["reason"],
-            refresh["advice"],
-        )
-    )
+    yield Paragraph(words.about_look(refresh))
     primary = [row for row in looks if row["role"] == "primary" or row["analysis"] in record.primary]
     if refresh["look"] > 1:
         # An earlier sequence may have asked another question, on another scale.
@@ -73,6 +67,12 @@ def _flag(row: Row) -> str:
     return ", ".join(["not supported"] * (not row["supported"]) + ["not valid"] * bool(row.get("caveat")))
 
 
+def _ordinary(row: Row) -> str:
+    """The estimate, with its interval unless that is the confidence sequence beside it."""
+    numbers = (*words.limits(row), words.null(row))
+    return with_limits(*numbers)[0] if row["interval"] == "sequential" else estimate_text(*numbers)
+
+
 def _looks(looks: list[Row]) -> Table:
     shown, note = capped(reversed(looks), MOST_LOOKS, "rows, the latest", "history")
     reasons = {row["sequence"]: row["reason"] for row in looks if row["reason"]}
@@ -84,16 +84,14 @@ def _looks(looks: list[Row]) -> Table:
                 Cell(f"Look {row['look']}", words.moment(row["finished"])),
                 Cell(row["analysis"], words.within(f"{row['estimand']}, {row['contrast']}", row)),
                 count(row["n"]),
-                Cell(
-                    estimate_text(row["estimate"], row["lower"], row["upper"], words.null(row)),
-                    flag=_flag(row),
-                ),
+                Cell(_ordinary(row), flag=_flag(row)),
                 with_limits(row["estimate"], row["sequence_lower"], row["sequence_upper"], words.null(row))[1]
                 or "none",
             ]
             for row in own
         ]
-    header = ["Look", "Analysis", "Rows", "Estimate (interval)", "Confidence sequence"]
+    estimate = "Estimate" + " (interval)" * any(row["interval"] != "sequential" for row in shown)
+    header = ["Look", "Analysis", "Rows", estimate, "Confidence sequence"]
     return Table("The primary estimate at each look, latest first.", header, rows, note, words=2)
 
 

@@ -135,7 +135,7 @@ def _missing(record: Record, gaps: list[Row]) -> Table:
         for row in shown
     ]
     note = prose(
-        "No row was dropped for a gap; Methods says how gaps were handled.",
+        "No row was dropped for these gaps; Methods says how they were handled.",
         note or "Other variables are complete.",
     )
     return Table(

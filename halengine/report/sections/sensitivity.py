@@ -1,5 +1,6 @@
 """How the answer would move under unmeasured confounding, other bounds and other missing outcomes."""
 
+import math
 from collections.abc import Iterator
 
 from halengine.report import words
@@ -97,7 +98,7 @@ def _missing(record: Record, found: list[Row]) -> Table:
             _subject(record, row),
             record.arm(row["arm"]),
             percent(row["missing_share"]),
-            number(row["shift_to_tip"]),
+            "none can" if math.isinf(row["shift_to_tip"]) else number(row["shift_to_tip"]),
         ]
         for row in shown
     ]

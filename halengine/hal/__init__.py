@@ -1,7 +1,7 @@
 """The HAL solver: bases that are never built, and the lasso path over them."""
 
 from halengine.hal.basis import Basis, Block
-from halengine.hal.design import check_size, score_blocks
+from halengine.hal.design import check_size
 from halengine.hal.factors import LINEAR
 from halengine.hal.losses import LOSSES
 from halengine.hal.path import Path
@@ -19,5 +19,4 @@ __all__ = [
     "Solution",
     "Terms",
     "check_size",
-    "score_blocks",
 ]

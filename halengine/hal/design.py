@@ -135,16 +135,6 @@ class Design:
         return Chunk(rows, cells, {b: Sweep(terms, self.X[rows]) for b, terms in self._swept.items()})
 
 
-def score_blocks(basis: Basis, X: Floats, residuals: Floats) -> Floats:
-    """For each block, the largest penalty at which a term of it would enter a fit with these residuals."""
-    design = Design(basis, X)
-    lanes, gradient, scratch = aligned(len(X), 4), aligned(basis.size, 4), design.scratch(4)
-    lanes[:, 0] = residuals
-    for chunk in design.chunks:
-        design.correlate(chunk, np.ones(len(basis.blocks), bool), lanes[chunk.rows], gradient, scratch)
-    return basis.steepest(gradient[:, 0])
-
-
 def _check_work(n_rows: int, n_terms: int) -> None:
     if n_rows * n_terms > _MOST_VALUES:
         raise InputError(

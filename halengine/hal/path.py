@@ -14,7 +14,7 @@ from halengine.hal.losses import LOSSES
 from halengine.hal.objective import Objective
 from halengine.hal.rows import Rows
 from halengine.hal.solution import Solution
-from halengine.hal.walk import LAST_PLACE, PATIENCE, STEP, Curve, Walk
+from halengine.hal.walk import LAST_PLACE, STEP, Curve, Walk
 from halengine.hal.working_set import Point
 
 
@@ -54,20 +54,20 @@ class Path:
         self.alpha_max = self._walk.alpha_max
         """The least penalty at which the full-sample fit has no terms."""
 
-    def cross_validate(self, alphas: Floats | None = None, *, patience: int | None = None) -> Curve:
+    def cross_validate(self, alphas: Floats | None = None) -> Curve:
         """Held-out risks along the path.
 
         The default grid has twelve penalties a decade, from `alpha_max` down. It is sparser where the
-        best is far off, and left `patience` places past the best once the risk has clearly turned. A grid
-        that is given is used whole, unless `patience` is given too.
+        best is far off, and left two places past the best once the risk has clearly turned. A grid that is
+        given is used whole.
         """
         if not self.n_folds:
             raise InputError("Cross-validation needs folds.")
         if alphas is None:
-            return self._walk.search(PATIENCE if patience is None else patience)
+            return self._walk.search()
         if not len(alphas):
             raise InputError("The grid of penalties is empty.")
-        return self._walk.follow(np.array([_checked_penalty(alpha) for alpha in alphas]), patience)
+        return self._walk.follow(np.array([_checked_penalty(alpha) for alpha in alphas]))
 
     def solution(self, alpha: float, *, folds: bool = True) -> Solution:
         """The fit at any penalty; without `folds`, for the full sample alone, which is cheaper."""
@@ -102,13 +102,6 @@ class Path:
         return replace(
             self._solution(solution.alpha, point, converged and solution.converged), separated=separated
         )
-
-    def residuals(self, solution: Solution) -> Floats:
-        """The full-sample lane's residuals times the rows' shares of weight, as `score_blocks` takes them."""
-        rows, free = self._rows, self._point(solution).coefficients[-1, : self._n_free]
-        eta = rows.offset + rows.free @ free
-        eta += solution.terms.combine(rows.design.X, solution.coefficients[-1])
-        return rows.weights * (rows.y - rows.loss.mean(eta))
 
     @cached_property
     def _alone(self) -> Walk:

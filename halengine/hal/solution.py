@@ -57,14 +57,3 @@ class Solution:
             intercepts=self.intercepts[-1:],
             unpenalised=self.unpenalised[-1:],
         )
-
-    def blend(self, other: "Solution", share: float) -> "Solution":
-        """Go a `share` of the way to another solution on the same terms, such as the relaxed one."""
-        return replace(
-            self,
-            coefficients=(1 - share) * self.coefficients + share * other.coefficients,
-            intercepts=(1 - share) * self.intercepts + share * other.intercepts,
-            unpenalised=(1 - share) * self.unpenalised + share * other.unpenalised,
-            converged=self.converged and other.converged,
-            separated=self.separated or other.separated,
-        )

@@ -13,7 +13,7 @@ from halengine.hal.working_set import Point
 STEP = 10 ** (-1 / 12)
 """The ratio of successive penalties on the default grid."""
 LAST_PLACE = 96
-PATIENCE = 2
+_PATIENCE = 2
 TOLERANCE = 1e-4
 """How far, as a share of the penalty, an optimality condition may be violated in a solution."""
 CURVE_TOLERANCE = 0.05
@@ -108,18 +108,14 @@ class Walk:
             converged = descent.refit(np.where(separated, _KEPT_IF_SEPARATED * alpha, 0.0), slack)
         return bool(converged.all()), bool(separated.any())
 
-    def follow(self, alphas: Floats, patience: int | None) -> Curve:
+    def follow(self, alphas: Floats) -> Curve:
         """The curve on a given grid, in its order."""
-        readings: dict[int, _Reading] = {}
-        for place in np.argsort(-alphas, kind="stable"):
-            readings[place] = self._read(alphas[place])
-            risks = [reading.risk for reading in readings.values()]
-            behind = len(risks) - 1 - int(np.argmin(risks))
-            if patience is not None and behind >= patience:
-                break
-        return self._curve([readings[place] for place in sorted(readings)], len(risks) > 1 and not behind)
+        readings = {place: self._read(alphas[place]) for place in np.argsort(-alphas, kind="stable")}
+        risks = [reading.risk for reading in readings.values()]
+        still_falling = 0 < int(np.argmin(risks)) == len(risks) - 1
+        return self._curve([readings[place] for place in sorted(readings)], still_falling)
 
-    def search(self, patience: int) -> Curve:
+    def search(self) -> Curve:
         """The curve on the default grid, as far as it is worth following."""
         best = self._read(self.alpha_max)
         readings, place, best_place, stride = [best], 0, 0, 2
@@ -130,7 +126,7 @@ class Walk:
             extending = place > _USUAL_PLACES
             if reading.risk < best.risk - extending * 1e-4 * abs(best.risk):
                 best, best_place = reading, place
-            overdue = place - best_place >= patience
+            overdue = place - best_place >= _PATIENCE
             if overdue and (extending or _has_turned(best, reading)):
                 break
             stride = 2 if overdue else _stride(last, reading)

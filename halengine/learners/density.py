@@ -39,14 +39,6 @@ class Density:
         """The density of each row's own value."""
         return self.masses(X, folds)[np.arange(len(X)), _bins(self.edges, values)] * self._heights(values)
 
-    def on_grid(self, X: Floats, values: Floats, folds: Ints | None = None) -> Floats:
-        """The density of every value, in columns, for every row."""
-        return self.masses(X, folds)[:, _bins(self.edges, values)] * self._heights(values)
-
-    def marginal(self, values: Floats) -> Floats:
-        """The density of each value, ignoring the covariates."""
-        return self.shares[_bins(self.edges, values)] * self._heights(values)
-
     def _heights(self, values: Floats) -> Floats:
         inside = (values >= self.edges[0]) & (values <= self.edges[-1])
         return inside / np.diff(self.edges)[_bins(self.edges, values)]

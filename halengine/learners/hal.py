@@ -103,6 +103,10 @@ class HalFit:
         """The lasso at another penalty. The path is extended as far as needed."""
         return self._with(self._lasso.path.solution(alpha), relaxed=False)
 
+    def full_at(self, alpha: float) -> HalModel:
+        """The same for the full sample alone, which is cheaper."""
+        return replace(self.model.full(), solution=self._lasso.path.solution(alpha, folds=False))
+
     def relaxed(self) -> Self:
         """Every fit again, on the terms it selected, with no penalty."""
         return (

@@ -6,7 +6,7 @@ from scipy.optimize import minimize, nnls
 from sklearn.linear_model import LassoLars
 
 from halengine.errors import InputError
-from halengine.hal import LOSSES, Basis, Block, Path, check_size, score_blocks
+from halengine.hal import LOSSES, Basis, Block, Path, check_size
 from tests.hal.reference import covariates, dense_coefficients, make_basis, matrix, outcome, worst_violation
 
 
@@ -184,8 +184,6 @@ def test_relaxed_fits_solve_their_own_score_equations(loss):
         assert (
             abs(residuals @ values[folds != lane][:, support]).max() / len(residuals) < 1e-3 * solution.alpha
         )
-    halfway = solution.blend(relaxed, 0.5).predict(X)
-    np.testing.assert_allclose(halfway, (solution.predict(X) + relaxed.predict(X)) / 2)
     np.testing.assert_allclose(path.solution(solution.alpha).predict(X), solution.predict(X), atol=1e-3)
 
 
@@ -213,17 +211,6 @@ def test_a_relaxed_fit_stays_finite_where_a_term_separates_the_outcomes():
     assert relaxed.separated
     assert relaxed.converged
     assert solution.predict(X).max() < relaxed.predict(X).max() < 10
-
-
-def test_block_scores_are_the_steepest_gradients():
-    basis, X, y, folds = problem("logistic", increasing=(1,))
-    path = Path(basis, X, y, loss="logistic", folds=folds)
-    solution = path.solution(path.alpha_max / 10)
-    residuals, (design, nonnegative) = path.residuals(solution), matrix(basis, X, (1,))
-    gradient = np.where(nonnegative, np.maximum(residuals @ design, 0), abs(residuals @ design))
-    scores = score_blocks(basis, X, residuals)
-    np.testing.assert_allclose(scores, np.maximum.reduceat(gradient, basis.starts[:-1]), atol=1e-12)
-    assert scores.max() == pytest.approx(solution.alpha, rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])

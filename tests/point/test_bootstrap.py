@@ -10,6 +10,15 @@ from tests.point.studies import linear_world, run
 def test_the_plateau_is_where_the_curve_bends_flat():
     assert plateau(np.array([1, 1.5, 2, 2.05, 2.1, 2.1])) == 2
     assert plateau(np.array([1, 1.1, 1.3, 1.6, 2, 2.5])) is None
+    assert plateau(np.array([1, 1.1])) is None
+
+
+def test_the_penalty_stops_falling_before_the_terms_are_too_many(monkeypatch):
+    monkeypatch.setattr("halengine.estimators.point.resampling.MOST_TERMS", 12)
+    curve = run(linear_world(), {"interval": "bootstrap", "resamples": 50}, learners={}).tables["plateau"]
+    assert len(curve) < 6
+    assert curve.terms.max() <= 12
+    assert curve.chosen.sum() == 1
 
 
 def test_a_refit_is_the_weighted_logistic_regression():

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Answer
-from halengine.estimators.point.resampling import FACTORS, Resamples, Supports, read_resamples
+from halengine.estimators.point.resampling import Resamples, Supports, read_resamples
 from halengine.estimators.point.sample import Sample, Target
 from halengine.estimators.point.tmle import Targeted
 from halengine.findings import note, warning
@@ -72,24 +73,20 @@ class Bootstrap(Targeted):
             np.sum(np.where(defined, deviations, 0) ** 2, axis=0) / np.maximum(defined.sum(axis=0), 1)
         )
         rising = np.maximum.accumulate(spread, axis=0)
-        chosen = [plateau(curve) for curve in rising.T]
-        at_plateau = np.array(
-            [curve[-1 if index is None else index] for curve, index in zip(rising.T, chosen, strict=True)]
-        )
+        plateaus = [plateau(curve) for curve in rising.T]
+        chosen = [len(rising) - 1 if index is None else index for index in plateaus]
+        at_plateau = rising[chosen, np.arange(len(chosen))]
         wald = self.std_errors(cohort, means, target.weights(sample))
         answer = self.compare(cohort, target, means, target.weights(sample), np.maximum(at_plateau, wald))
-        curve = inputs["supports"]["path"].iloc[np.tile(np.arange(len(FACTORS)), len(chosen))]
-        answer.tables["plateau"] = curve.reset_index(drop=True).assign(
-            contrast=np.repeat(effect.labels, len(FACTORS)),
-            std_error=spread.T.ravel(),
-            width=2 * self.inference(cohort).critical * rising.T.ravel(),
-            chosen=[
-                k == (len(FACTORS) - 1 if index is None else index)
-                for index in chosen
-                for k in range(len(FACTORS))
-            ],
-        )
-        if None in chosen:
+        path, widths = inputs["supports"]["path"], 2 * self.inference(cohort).critical * rising
+        curves = [
+            path.assign(
+                contrast=label, std_error=spread[:, k], width=widths[:, k], chosen=path.index == chosen[k]
+            )
+            for k, label in enumerate(effect.labels)
+        ]
+        answer.tables["plateau"] = pd.concat(curves, ignore_index=True)
+        if None in plateaus:
             answer.findings.append(
                 note("no_plateau", "The bootstrap's width found no plateau, so its widest value is used.")
             )
@@ -105,4 +102,4 @@ class Bootstrap(Targeted):
 def plateau(widths: Floats) -> int | None:
     """The interior point at which a rising curve bends most towards flat, if it does anywhere."""
     bend = np.diff(widths, 2)
-    return int(np.argmin(bend)) + 1 if bend.min() < 0 else None
+    return int(np.argmin(bend)) + 1 if bend.min(initial=0) < 0 else None

@@ -1,6 +1,6 @@
 """The bootstrap's steps: fix the terms that HAL selects, then refit and target them on resamples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,8 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.means import Form, plug_in_means, targeted
 from halengine.estimators.point.sample import Sample, Target, default_bound, seen_under_each_arm, targets
 from halengine.inference import Estimate, contrast
+from halengine.learners.hal import HalFit
+from halengine.learners.model import HalModel
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.knots import Knots
 from halengine.nuisance.regressions import as_propensity
@@ -23,6 +25,8 @@ FACTORS = np.geomspace(1, 1 / 30, 6)
 """The outcome regression's penalties, as shares of the cross-validated one."""
 ROWS_PER_TERM = 5
 """With fewer, a resample has too few distinct rows to refit the terms."""
+MOST_TERMS = 250
+"""A refit's cost grows as the square of its terms."""
 
 
 class Supports(Step):
@@ -47,16 +51,26 @@ class Supports(Step):
         tables = {
             "row_training": pd.DataFrame({"person": training.person, "y": training.y, "loss": training.loss})
         }
-        path, fit = [], best
-        for k, factor in enumerate(FACTORS if self.walk else [1.0]):
-            if len(fit.coefficients) * ROWS_PER_TERM <= len(training.y):
-                fit = best.at(best.alpha * factor)
-            path.append((fit.alpha, len(fit.coefficients)))
+        path = []
+        for k, fit in enumerate(_descent(best, len(training.y)) if self.walk else [best.model]):
+            path.append((fit.solution.alpha, len(fit.coefficients)))
             tables[f"row_link_{k}"] = pd.DataFrame({"link": fit.link(training.X)})
             tables[f"row_design_{k}"] = pd.DataFrame(fit.design(training.X)).rename(columns=str)
             for name, X in self.fit.scenarios(cohort, inputs):
                 tables[f"row_scenario_{k}_{name}"] = pd.DataFrame(fit.design(X)).rename(columns=str)
         return tables | {"path": pd.DataFrame(path, columns=["penalty", "terms"])}
+
+
+def _descent(best: HalFit, rows: int) -> Iterator[HalModel]:
+    """The fits at falling penalties, for as long as their terms are few enough to refit."""
+    yield (fit := best.model)
+    for factor in FACTORS[1:]:
+        if len(fit.coefficients) * ROWS_PER_TERM > rows:
+            return
+        fit = best.full_at(best.alpha * factor)
+        if len(fit.coefficients) > MOST_TERMS:
+            return
+        yield fit
 
 
 class Resamples(Step):
@@ -169,5 +183,7 @@ def read_resamples(inputs: Inputs, target: str) -> tuple[Floats, float]:
         [tables["deviations"] for name, tables in inputs.items() if name.startswith("resamples.")]
     )
     table = table[table["target"] == target]
-    deviations = table["deviation"].to_numpy().reshape(table["resample"].nunique(), len(FACTORS), -1)
+    deviations = (
+        table["deviation"].to_numpy().reshape(table["resample"].nunique(), table["penalty"].nunique(), -1)
+    )
     return deviations, float((table["attempts"] > 1).mean())

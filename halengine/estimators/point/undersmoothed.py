@@ -18,7 +18,7 @@ from halengine.estimators.point.overlap import overlap_findings
 from halengine.estimators.point.sample import Sample, Target
 from halengine.findings import warning
 from halengine.inference import Estimate, contrast
-from halengine.learners.hal import HalFit
+from halengine.learners.model import HalModel
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.knots import Knots
 from halengine.nuisance.regressions import as_propensity
@@ -129,7 +129,8 @@ class Undersmoothed(Fitted):
         scenarios = {name: list(step.scenarios(cohort, inputs)) for name, step in walked.items()}
         for factor in PENALTY_FACTORS.tolist():
             lowered = {
-                name: _predicted(fit.at(fit.alpha * factor), scenarios[name]) for name, fit in fits.items()
+                name: _predicted(fit.full_at(fit.alpha * factor), scenarios[name])
+                for name, fit in fits.items()
             }
             chances = [columns for name, columns in lowered.items() if name.startswith("propensity.")]
             expected, observance = (
@@ -143,8 +144,8 @@ class Undersmoothed(Fitted):
             )
 
 
-def _predicted(fit: HalFit, scenarios: list[tuple[str, Floats]]) -> Floats:
-    return np.column_stack([fit.predict(X) for _, X in scenarios])
+def _predicted(model: HalModel, scenarios: list[tuple[str, Floats]]) -> Floats:
+    return np.column_stack([model.predict(X) for _, X in scenarios])
 
 
 class UndersmoothedPlugIn(Undersmoothed):

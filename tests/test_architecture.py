@@ -1,12 +1,15 @@
 """Imports run flows -> tasks -> halengine."""
 
 import ast
+import re
 import subprocess
 import sys
 
 import pytest
 
+from halengine.estimators import resolve
 from tests.conftest import ROOT
+from tests.point.studies import linear_world, run
 
 FORBIDDEN = {
     "halengine": {"tasks", "flows", "prefect", "prefect_dask", "duckdb", "validation", "benchmarks"},
@@ -47,3 +50,18 @@ def test_an_entry_point_loads_only_what_it_needs(statement, absent):
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout
     assert not absent & set(loaded.split())
+
+
+def test_the_manuals_new_estimator_needs_only_its_registration(monkeypatch, tmp_path):
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    module = {"__name__": __name__}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module)
+    monkeypatch.setattr(resolve, "ESTIMATORS", (*resolve.ESTIMATORS, module["LinearTmle"]))
+
+    results = run(
+        linear_world(), {"estimator": "linear_tmle", "by": "z"}, {"fluctuation": "linear", "by": "z"}
+    )
+    new, built_in = results.estimates[:2], results.estimates[2:4]
+    assert new.upper.tolist() == built_in.upper.tolist()
+    results.report(tmp_path / "report.html")
+    assert "linear_tmle" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -56,7 +56,7 @@ def _resolve(
     if str(keys.get("name")) in taken:
         raise InputError(f"Two analyses are named {keys['name']!r}. Give each its own name.")
     stem = "_".join([estimand, estimator, *([keys["outcome"]] if len(study.outcomes) > 1 else [])])
-    name = next(n for n in _numbered(stem) if n not in taken and n not in reserved)
+    name = next(n for n in _names(stem, keys.get("by")) if n not in taken and n not in reserved)
     inherited = {"name": name, "alpha": study.alpha, "seed": study.seed, "planned_size": study.planned_size}
     learners = keys.get("learners", {})
     if isinstance(learners, dict):
@@ -78,8 +78,10 @@ def _unknown_covariates(analysis: Estimator, study: Study) -> list[str]:
     ]
 
 
-def _numbered(stem: str) -> Iterable[str]:
+def _names(stem: str, by: object) -> Iterable[str]:
     yield stem
+    if isinstance(by, str):
+        yield f"{stem}_by_{by}"
     yield from (f"{stem}_{number}" for number in range(2, 10_000))
 
 

@@ -138,15 +138,15 @@ class Catalogue:
         return self._knots[a, order, degree, centred]
 
     def _inner(self, a: int, order: int, degree: int) -> Floats:
-        asked = self.axes[a].feature.knots if degree == 1 else None
         if self.settings.knot_rule == "all":
             return self._values(a)[1:]
-        if asked is None and self.settings.knots != "auto":
-            asked = self.settings.knots[min(degree, len(self.settings.knots)) - 1]
-        count = knot_count(len(self._scaled), order, degree) if asked is None else asked
-        if asked is None and self._centred and (order, degree) == (0, 2) and self.settings.order == "auto":
+        if self.settings.knots != "auto":
+            count = self.settings.knots[min(degree, len(self.settings.knots)) - 1]
+        elif self._centred and (order, degree) == (0, 2) and self.settings.order == "auto":
             # Such blocks are few, and each is there on evidence: a step that is slightly off leaves bias.
             count = min(knot_count(len(self._scaled), 0, 1) // 2, 64)
+        else:
+            count = knot_count(len(self._scaled), order, degree)
         grid = self.axes[a].grid
         if order > 0:
             # One knot is the least value, and one at the greatest would give an empty term.

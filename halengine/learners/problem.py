@@ -20,8 +20,6 @@ class Feature:
     """Its linear term is in the model without a penalty."""
     splines: bool = True
     """False for a linear term alone, with no interactions. If also unpenalised, it is not clamped."""
-    knots: int | None = None
-    """Knots for its main effect, where the caller knows better than the learner's settings."""
 
     @property
     def name(self) -> str:

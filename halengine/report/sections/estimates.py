@@ -15,7 +15,14 @@ def estimates(record: Record) -> Iterator[Block]:
     rows = record.rows("estimates")
     if not rows:
         return
-    by_measure = grouped(rows, lambda row: words.measure(record, row["analysis"]))
+    # A conditional effect's row is the average effect, which is drawn once.
+    others = {row["estimate"] for row in rows if record.analyses[row["analysis"]]["estimand"] != "cate"}
+    drawn = [
+        row
+        for row in rows
+        if record.analyses[row["analysis"]]["estimand"] != "cate" or row["estimate"] not in others
+    ]
+    by_measure = grouped(drawn, lambda row: words.measure(record, row["analysis"]))
     measures, note = capped(by_measure.items(), MOST_FORESTS, "such figures", "estimates")
     for measure, own in measures:
         yield _forest(record, measure, own, note)

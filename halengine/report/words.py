@@ -51,6 +51,13 @@ def role(analysis: Row) -> str:
     return {"companion": "for comparison"}.get(analysis["role"], analysis["role"].replace("_", " "))
 
 
+def title(analysis: Row) -> str:
+    """Its name or, for one that the study did not declare and so did not name, what it is."""
+    if analysis["role"] == "companion":
+        return estimator(analysis)
+    return "Negative control" if analysis["role"] == "negative_control" else analysis["name"]
+
+
 def level(analysis: Row) -> str:
     return f"{100 * (1 - analysis['alpha']):.4g}%"
 

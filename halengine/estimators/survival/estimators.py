@@ -101,9 +101,7 @@ class SurvivalComparison(Estimator):
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
         survival, follow_up = self.survival(cohort, inputs), follow_up_table(cohort, self.outcome)
         answer = self.compare_arms(cohort, survival.means)
-        answer.tables["arm_means"] = answer.tables["arm_means"].assign(
-            observed=follow_up["n"], events=follow_up["events"]
-        )
+        answer.tables["arm_means"]["events"] = follow_up["events"]
         return Answer(
             {**answer.tables, "curves": survival.curves, "follow_up": follow_up},
             [*survival.findings, *follow_up_findings(cohort, follow_up), *answer.findings],

@@ -81,7 +81,7 @@ def _survival_figure(record: Record, rows: list[Row], crude: list[Row], treated:
         if crude
     ]
     time = words.with_units("Time", outcome["units"] or outcome["time"])
-    chart = _chart(record, rows, lines, time, f"Share without {words.event(outcome)}")
+    chart = _chart(record, rows, lines, time, f"Chance of escaping {words.event(outcome)}")
     kind = "Kaplan-Meier" if rows[0]["estimator"] == "unadjusted" else "Adjusted"
     caption = f"{kind} survival curves for {record.arm(treated)} and {record.arm(arms[0])} ({name})."
     return Figure("survival", caption, chart, "A band holds along the whole curve at once.")

@@ -60,7 +60,7 @@ def _interval(record: Record, row: Row, name_contrast: bool) -> Interval:
     label = words.contrast(record, row) if name_contrast else words.within(method, row)
     details = [
         method if name_contrast else "",
-        analysis["name"] * (analysis["role"] != "companion"),
+        analysis["name"] * (analysis["role"] not in ("companion", "negative_control")),
         words.role(analysis) * (analysis["role"] != "secondary"),
     ]
     return Interval(
@@ -117,7 +117,10 @@ def _cells(record: Record, row: Row, first: Row, usual: str) -> list[str | Cell]
     kind = words.interval(analysis)
     detail = cell.detail or "; ".join(filter(None, [kind * (kind != usual), _joint(row)]))
     return [
-        Cell(row["analysis"], words.estimator(analysis)),
+        Cell(
+            words.title(analysis),
+            (words.role if analysis["role"] == "companion" else words.estimator)(analysis),
+        ),
         Cell(words.contrast(record, row), _other_population(row)),
         Cell(cell.text, detail, cell.flag),
         number(row["std_error"], 2),
@@ -165,7 +168,7 @@ def _arm_means(record: Record, means: list[Row]) -> Table:
             analysis = record.analyses[row["analysis"]]
             rows.append(
                 [
-                    Cell(row["analysis"], "among the treated" * (analysis["estimand"] == "att")),
+                    Cell(words.title(analysis), "among the treated" * (analysis["estimand"] == "att")),
                     words.within(record.arm(row["arm"]), row),
                     Cell(
                         estimate_text(*words.limits(row), beside=precision(*words.limits(own[0]))),

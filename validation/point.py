@@ -74,8 +74,7 @@ def default_table(designs: dict[str, int], jobs: int) -> pd.DataFrame:
 def options_table(
     designs: list[str], analyses: dict[str, dict[str, Any]], runs: int, jobs: int
 ) -> pd.DataFrame:
-    parts = [simulate(name, DEFAULT | analyses, range(runs), jobs) for name in designs]
-    rows = pd.concat(parts)
+    rows = pd.concat([simulate(name, analyses, range(runs), jobs) for name in designs])
     # An interval that is withheld is no miss, but the table says how often that happened.
     given = (
         rows.assign(given=rows["lower"].notna()).groupby(["design", "analysis"], sort=False)["given"].mean()
@@ -166,18 +165,22 @@ def main() -> None:
         "mild": lambda: default_table(dict.fromkeys(MILD, runs), jobs),
         "hard": lambda: default_table(
             {
-                name: runs // (10 if design.rows > 1000 else 4)
+                name: runs // (20 if design.rows > 1000 else 4)
                 for name, design in (HARD | COMPLICATED).items()
             },
             jobs,
         ),
-        "options": lambda: options_table([*MILD, "clinic, 1,000"], SHARING_ITS_FITS, runs // 10, jobs),
-        "treated": lambda: options_table(["binary", "weak overlap"], TREATED, runs // 10, jobs),
-        "refitting": lambda: options_table(
-            ["continuous", "weak overlap", "clinic, 1,000"], REFITTING, runs // 10, jobs
+        "options": lambda: options_table(
+            [*MILD, "clinic, 1,000"], DEFAULT | SHARING_ITS_FITS, runs // 10, jobs
         ),
-        "ratios": lambda: options_table(["binary", "rare outcome"], RATIOS, runs // 10, jobs),
-        "bootstrap": lambda: options_table(["continuous"], BOOTSTRAP, runs // 20, jobs),
+        "treated": lambda: options_table(
+            ["binary", "weak overlap", "clusters", "weak overlap in a survey"], TREATED, runs // 4, jobs
+        ),
+        "refitting": lambda: options_table(
+            ["continuous", "weak overlap", "clinic, 1,000"], DEFAULT | REFITTING, runs // 10, jobs
+        ),
+        "ratios": lambda: options_table(["binary", "rare outcome"], RATIOS, runs // 4, jobs),
+        "bootstrap": lambda: options_table(["continuous"], DEFAULT | BOOTSTRAP, runs // 10, jobs),
         "trial": lambda: options_table(
             ["small trial"], {name: {"estimator": name} for name in ("iptw", "unadjusted")}, runs // 4, jobs
         ),

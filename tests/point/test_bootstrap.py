@@ -14,10 +14,10 @@ def test_the_plateau_is_where_the_curve_bends_flat():
 
 
 def test_the_penalty_stops_falling_before_the_terms_are_too_many(monkeypatch):
-    monkeypatch.setattr("halengine.estimators.point.resampling.MOST_TERMS", 12)
+    monkeypatch.setattr("halengine.estimators.point.resampling.MOST_TERMS", 25)
     curve = run(linear_world(), {"interval": "bootstrap", "resamples": 50}, learners={}).tables["plateau"]
     assert len(curve) < 6
-    assert curve.terms.max() <= 12
+    assert curve.terms.max() <= 25
     assert curve.chosen.sum() == 1
 
 

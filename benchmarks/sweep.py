@@ -24,6 +24,8 @@ from validation.harness import publish
 
 PAGE = "benchmarks/sweep.md"
 SIZES = (300, 3000, 30_000)
+LARGE = {"continuous": (300_000,)}
+"""Large enough for start-up to be lost beside the fits."""
 FITTING = ("nuisance", "bootstrap")
 
 Command = Callable[..., float]
@@ -127,7 +129,11 @@ def main() -> None:
     with workplaces() as workplace:
         tables = {
             "studies": lambda: pd.DataFrame(
-                [study_costs(name, rows, *workplace()) for name in STUDIES for rows in SIZES]
+                [
+                    study_costs(name, rows, *workplace())
+                    for name in STUDIES
+                    for rows in (*SIZES, *LARGE.get(name, ()))
+                ]
             ),
             "commands": lambda: by_size("command", lambda rows: command_costs(rows, *workplace())),
             "learners": lambda: by_size("learner", learner_costs),

@@ -1,7 +1,7 @@
 """Point-treatment designs with known truth: a mild family, and harder ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -73,6 +73,13 @@ class Design:
 
     def propensity(self, W: pd.DataFrame) -> Floats:
         return np.full(len(W), 0.5) if self.randomised else expit(np.asarray(self.logit(W), dtype=float))
+
+    def oracle_scores(self, frame: pd.DataFrame) -> pd.Series:
+        """AIPW's scores under the true regressions. Their mean attains the bound, and shares a sample's luck."""
+        g, treated, control = self.propensity(frame), self.mean(frame, 1), self.mean(frame, 0)
+        return (
+            treated - control + np.where(frame.A == 1, (frame.Y - treated) / g, (control - frame.Y) / (1 - g))
+        )
 
     @cached_property
     def truth(self) -> dict[str, float]:
@@ -185,4 +192,6 @@ COMPLICATED = {
     "small trial": Design(80, randomised=True),
 }
 
-DESIGNS = MILD | HARD | COMPLICATED
+LARGER = {f"{name}, 1,000": replace(MILD[name], rows=1000) for name in ("continuous", "binary")}
+
+DESIGNS = MILD | HARD | COMPLICATED | LARGER

@@ -1,4 +1,4 @@
-"""The default estimator beside DoubleML and the efficiency bound, on the same samples of 1,000 rows."""
+"""The default estimator beside DoubleML and the oracle, on the same samples of 1,000 rows."""
 
 import time
 import warnings
@@ -36,11 +36,7 @@ def ours(design: Design, frame: pd.DataFrame, keys: dict[str, Any]) -> tuple[flo
 
 
 def oracle(design: Design, frame: pd.DataFrame, keys: dict[str, Any]) -> tuple[float, float]:
-    """AIPW with the true regressions. It attains the bound, and shares these samples' luck."""
-    g, treated, control = design.propensity(frame), design.mean(frame, 1), design.mean(frame, 0)
-    scores = (
-        treated - control + np.where(frame.A == 1, (frame.Y - treated) / g, -(frame.Y - control) / (1 - g))
-    )
+    scores = design.oracle_scores(frame)
     return scores.mean(), scores.sem()
 
 
@@ -64,7 +60,7 @@ def one_run(name: str, seed: int) -> list[dict[str, Any]]:
     methods = {
         "halengine": ours,
         **{peer: partial(double_ml, peer) for peer in PEERS},
-        "true regressions": oracle,
+        "oracle": oracle,
     }
     for method, estimator in methods.items():
         started = time.process_time()
@@ -84,17 +80,17 @@ def one_run(name: str, seed: int) -> list[dict[str, Any]]:
 
 
 def main() -> None:
-    chosen, parts = options(__doc__, runs=200), []
+    chosen, parts = options(__doc__, runs=50), []
     for name in ("continuous", "binary", "clinic, 1,000"):
         runs = replicate(partial(one_run, name), range(chosen.runs), chosen.jobs)
-        truth = DESIGNS[name].truth
-        rows = pd.DataFrame([row for run in runs for row in run]).assign(truth=truth["ate"])
+        rows = pd.DataFrame([row for run in runs for row in run]).assign(truth=DESIGNS[name].truth["ate"])
         table = summarise(rows, ["design", "method"])
         table["rmse"] = np.sqrt(table["mse"])
-        table["rmse/bound"] = table["rmse"] / np.sqrt(truth["bound"] / ROWS)
+        estimates = rows["estimate"].to_numpy().reshape(len(runs), -1)
+        table["from_oracle"] = np.sqrt(np.mean((estimates - estimates[:, -1:]) ** 2, axis=0))
         table["cpu_seconds"] = rows.groupby("method", sort=False)["cpu_seconds"].median().to_numpy()
         parts.append(
-            table[["design", "method", "runs", "rmse", "rmse/bound", "width", "coverage", "cpu_seconds"]]
+            table[["design", "method", "runs", "rmse", "from_oracle", "width", "coverage", "cpu_seconds"]]
         )
     publish("validation/point.md", "double-ml", pd.concat(parts))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from validation.designs import COMPLICATED, DESIGNS, HARD, MILD
+from validation.designs import COMPLICATED, DESIGNS, HARD, LARGER, MILD
 from validation.harness import answers, options, publish, replicate, summarise
 
 PAGE = "validation/point.md"
@@ -69,6 +69,26 @@ def default_table(designs: dict[str, int], jobs: int) -> pd.DataFrame:
     rows = pd.concat([simulate(design, DEFAULT, range(runs), jobs) for design, runs in designs.items()])
     table = summarise(rows, ["design"])
     return table.assign(**{"bias/sd": table["bias"] / table["sd"], "se/sd": table["mean_se"] / table["sd"]})
+
+
+def efficiency_table(runs: int, jobs: int) -> pd.DataFrame:
+    """The default's RMSE at 1,000 rows, over the efficiency bound and over the oracle's on the same samples."""
+    table = []
+    for name in (*LARGER, "clinic, 1,000", "interactions", "50 covariates"):
+        design, rows = DESIGNS[name], simulate(name, DEFAULT, range(runs), jobs)
+        oracle = rows["seed"].map(
+            {seed: design.oracle_scores(design.draw(seed)[0]).mean() for seed in rows["seed"]}
+        )
+        squared, row = (rows["estimate"] - rows["truth"]) ** 2, {"design": name, "runs": len(rows)}
+        for label, least in {
+            "bound": design.truth["bound"] / design.rows,
+            "oracle": (oracle - rows["truth"]) ** 2,
+        }.items():
+            ratio = squared.mean() / np.mean(least)
+            error = (squared - ratio * least).sem() / np.mean(least) / (2 * np.sqrt(ratio))
+            row |= {f"rmse/{label}": np.sqrt(ratio), f"rmse/{label}_mcse": error}
+        table.append(row)
+    return pd.DataFrame(table)
 
 
 def options_table(
@@ -170,6 +190,7 @@ def main() -> None:
             },
             jobs,
         ),
+        "efficiency": lambda: efficiency_table(runs // 5, jobs),
         "options": lambda: options_table(
             [*MILD, "clinic, 1,000"], DEFAULT | SHARING_ITS_FITS, runs // 10, jobs
         ),

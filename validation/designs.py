@@ -75,7 +75,7 @@ class Design:
         return np.full(len(W), 0.5) if self.randomised else expit(np.asarray(self.logit(W), dtype=float))
 
     def oracle_scores(self, frame: pd.DataFrame) -> pd.Series:
-        """AIPW's scores under the true regressions. Their mean attains the bound, and shares a sample's luck."""
+        """AIPW's scores under the true regressions. Their mean attains the efficiency bound."""
         g, treated, control = self.propensity(frame), self.mean(frame, 1), self.mean(frame, 0)
         return (
             treated - control + np.where(frame.A == 1, (frame.Y - treated) / g, (control - frame.Y) / (1 - g))

@@ -72,7 +72,7 @@ def default_table(designs: dict[str, int], jobs: int) -> pd.DataFrame:
 
 
 def efficiency_table(runs: int, jobs: int) -> pd.DataFrame:
-    """The default's RMSE at 1,000 rows, over the efficiency bound and over the oracle's on the same samples."""
+    """The default's RMSE at 1,000 rows, over the bound and over the oracle's on the same samples."""
     table = []
     for name in (*LARGER, "clinic, 1,000", "interactions", "50 covariates"):
         design, rows = DESIGNS[name], simulate(name, DEFAULT, range(runs), jobs)

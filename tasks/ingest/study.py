@@ -1,6 +1,7 @@
 """Reading a study file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -30,8 +31,9 @@ def load_study(path: str | os.PathLike[str]) -> StudyFile:
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, and a path with backslashes "
             "in single quotes. To draft a study file from data, use `halengine init`."
         ) from None
+    placeholder = re.compile(rf"'{UNDECIDED}( the \w+)?'")
     if undecided := [
-        key for key in ("id", "treatment", "outcome") if f"'{UNDECIDED}" in repr(settings.get(key))
+        key for key in ("id", "treatment", "outcome") if placeholder.search(repr(settings.get(key)))
     ]:
         raise InputError(f"{path} is still a draft. Replace {UNDECIDED} in `{'` and `'.join(undecided)}`.")
     return StudyFile.parse(settings)

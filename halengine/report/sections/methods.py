@@ -74,6 +74,8 @@ def _intervals(record: Record) -> str:
     return prose(
         "Standard errors come from the influence curve"
         + (f", summed within each {study['cluster']}." if study["cluster"] else "."),
+        "Doubly robust comparisons of a measured outcome add the variance between the splits' estimates."
+        * _adds_splits(record),
         f"Rows are weighted by {study['weights']}." * bool(study["weights"]),
         "Ratios and their intervals are formed on the log scale."
         * any(map(words.is_ratio, record.analyses.values())),
@@ -85,6 +87,13 @@ def _intervals(record: Record) -> str:
         f"{_named(kinds['sequential'])} gave a confidence sequence, which allows for repeated looks."
         if "sequential" in kinds
         else "",
+    )
+
+
+def _adds_splits(record: Record) -> bool:
+    measured = any(outcome["type"] != "time_to_event" for outcome in record.layout["outcomes"])
+    return bool(
+        measured and record.layout["arms"] and record.rows("fits") and record.manifest.get("repeats", 1) > 1
     )
 
 

@@ -52,7 +52,7 @@ def compare(name: str, seed: int) -> pd.DataFrame:
 
 
 def main() -> None:
-    given, rows = options(__doc__, runs=40), []
+    given, rows = options(__doc__, runs=100), []
     for name in DESIGNS:
         curves = pd.concat(
             replicate(partial(compare, name), range(given.runs), given.jobs), ignore_index=True

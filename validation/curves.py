@@ -134,7 +134,7 @@ DOSES = {
 }
 DESIGNS: dict[str, EffectDesign | DoseDesign] = {**EFFECTS, **DOSES}
 MAIN = ("sine", "wavy")
-"""The other designs get a fifth as many runs."""
+"""The other designs get a sixth as many runs."""
 
 
 def run(name: str, seed: int, **settings: Any) -> pd.DataFrame:
@@ -181,10 +181,10 @@ def simulate(name: str, runs: int, jobs: int = 1, **settings: Any) -> dict[str, 
 
 
 def main() -> None:
-    given = options(__doc__, runs=1000)
+    given = options(__doc__, runs=2000)
     for table, designs in {"effects": EFFECTS, "doses": DOSES}.items():
         if given.only is None or table in given.only:
-            rows = [simulate(name, given.runs // (1 if name in MAIN else 5), given.jobs) for name in designs]
+            rows = [simulate(name, given.runs // (1 if name in MAIN else 6), given.jobs) for name in designs]
             publish("validation/curves.md", table, pd.DataFrame(rows))
 
 

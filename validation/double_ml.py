@@ -80,7 +80,7 @@ def one_run(name: str, seed: int) -> list[dict[str, Any]]:
 
 
 def main() -> None:
-    chosen, parts = options(__doc__, runs=50), []
+    chosen, parts = options(__doc__, runs=200), []
     for name in ("continuous", "binary", "clinic, 1,000"):
         runs = replicate(partial(one_run, name), range(chosen.runs), chosen.jobs)
         rows = pd.DataFrame([row for run in runs for row in run]).assign(truth=DESIGNS[name].truth["ate"])

@@ -77,18 +77,18 @@ def _shifted(row: dict[str, Any], design: FusionDesign, scenario: str) -> dict[s
 EXPERIMENTS = (
     Experiment("standard", ("none", "constant", "1 SE", "2 SE")),
     Experiment("standard", ("by covariates", "large"), share=0.5),
-    Experiment("small trial", ("none", "constant", "1 SE", "2 SE")),
-    Experiment("small trial", ("by covariates", "large"), share=0.2),
+    Experiment("small trial", ("none", "constant", "1 SE", "2 SE"), share=0.6),
+    Experiment("small trial", ("by covariates", "large"), share=0.1),
     Experiment("controls only", ("none", "1 SE", "constant"), share=0.2),
-    Experiment("binary", ("none", "1 SE"), share=0.5),
+    Experiment("binary", ("none", "1 SE"), share=0.4),
     Experiment("binary", ("constant", "by covariates", "2 SE", "large"), share=0.1),
     Experiment("small binary", ("none",), share=0.5),
-    Experiment("clinic", ("none", "constant", "1 SE", "2 SE"), share=0.4),
+    Experiment("clinic", ("none", "constant", "1 SE", "2 SE"), share=0.25),
     Experiment("clinic", ("by covariates", "large", "reversed"), share=0.1),
     Experiment("small clinic", ("none", "1 SE"), share=0.1),
     Experiment("risk", ("none", "1 SE"), share=0.1),
     Experiment("rmst", ("none",), share=0.1),
-    Experiment("standard", ("none", "by covariates", "1 SE", "large"), adaptive=True, share=0.2),
+    Experiment("standard", ("none", "by covariates", "1 SE", "large"), adaptive=True, share=0.1),
     Experiment("controls only", ("none", "constant"), adaptive=True, share=0.1),
     Experiment("binary", ("none", "1 SE"), adaptive=True, share=0.1),
 )
@@ -152,7 +152,7 @@ def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def main() -> None:
-    arguments = options(__doc__, runs=1000)
+    arguments = options(__doc__, runs=2000)
     rows = [
         row
         for experiment in EXPERIMENTS

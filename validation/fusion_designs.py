@@ -67,6 +67,9 @@ class FusionDesign:
         W = self.external_covariates(rng, self.external_rows)
         a = (rng.random(len(W)) < expit(self.logit(W).to_numpy())).astype(int)
         external = self._patients(rng, W, a, self._predictor(W, a) + self._bias(scenario, W, a))
+        # A small trial may lack a level, and external rows that have it would be refused.
+        for name in W.select_dtypes("category"):
+            external = external[external[name].isin(trial[name])]
         timed = {"time": "Y", "status": "status", "event": 1, "horizon": HORIZON}
         keys = {
             "trial": "trial",
@@ -74,7 +77,10 @@ class FusionDesign:
             "outcome": timed if self.outcome in ("risk", "rmst") else "Y",
             "covariates": list(W.columns),
         }
-        return {"trial": trial, "external": external[a == 0] if self.controls_only else external}, keys
+        return {
+            "trial": trial,
+            "external": external[external.A == 0] if self.controls_only else external,
+        }, keys
 
     @cached_property
     def truth(self) -> float:

@@ -185,25 +185,25 @@ def main() -> None:
         "mild": lambda: default_table(dict.fromkeys(MILD, runs), jobs),
         "hard": lambda: default_table(
             {
-                name: runs // (20 if design.rows > 1000 else 4)
+                name: runs // (10 if design.rows > 1000 else 4)
                 for name, design in (HARD | COMPLICATED).items()
             },
             jobs,
         ),
-        "efficiency": lambda: efficiency_table(runs // 5, jobs),
+        "efficiency": lambda: efficiency_table(runs // 8, jobs),
         "options": lambda: options_table(
-            [*MILD, "clinic, 1,000"], DEFAULT | SHARING_ITS_FITS, runs // 10, jobs
+            [*MILD, "clinic, 1,000"], DEFAULT | SHARING_ITS_FITS, runs // 20, jobs
         ),
         "treated": lambda: options_table(
-            ["binary", "weak overlap", "clusters", "weak overlap in a survey"], TREATED, runs // 4, jobs
+            ["binary", "weak overlap", "clusters", "weak overlap in a survey"], TREATED, runs // 8, jobs
         ),
         "refitting": lambda: options_table(
-            ["continuous", "weak overlap", "clinic, 1,000"], DEFAULT | REFITTING, runs // 10, jobs
+            ["continuous", "weak overlap", "clinic, 1,000"], DEFAULT | REFITTING, runs // 20, jobs
         ),
-        "ratios": lambda: options_table(["binary", "rare outcome"], RATIOS, runs // 4, jobs),
-        "bootstrap": lambda: options_table(["continuous"], DEFAULT | BOOTSTRAP, runs // 10, jobs),
+        "ratios": lambda: options_table(["binary", "rare outcome"], RATIOS, runs // 8, jobs),
+        "bootstrap": lambda: options_table(["continuous"], DEFAULT | BOOTSTRAP, runs // 20, jobs),
         "trial": lambda: options_table(
-            ["small trial"], {name: {"estimator": name} for name in ("iptw", "unadjusted")}, runs // 4, jobs
+            ["small trial"], {name: {"estimator": name} for name in ("iptw", "unadjusted")}, runs // 8, jobs
         ),
         "joint": lambda: joint_table(runs // 10, jobs),
         "seeds": lambda: seeds_table(runs // 100, jobs),

@@ -163,8 +163,8 @@ def simulate(name: str, runs: int, jobs: int = 1, **settings: Any) -> tuple[pd.D
 
 
 def main() -> None:
-    given = options(__doc__, runs=1000)
-    runs = dict.fromkeys(DESIGNS, given.runs // 5) | {"six visits": given.runs}
+    given = options(__doc__, runs=2000)
+    runs = dict.fromkeys(DESIGNS, given.runs // 6) | {"six visits": given.runs}
     estimates, curves = zip(*(simulate(name, runs[name], given.jobs) for name in DESIGNS), strict=True)
     publish("validation/survival.md", "estimates", pd.concat(estimates))
     publish("validation/survival.md", "curves", pd.concat(curves))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from halengine.store.base import MemoryStore
 from validation.fusion_designs import DESIGNS, FusionDesign
@@ -114,14 +115,16 @@ def characteristics(runs: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def smoothed_ratio(runs: pd.DataFrame) -> dict[str, float]:
-    """The MSE ratio less most of its noise: to first order, MSE is the oracle's plus the distance from it."""
+def against_oracle(runs: pd.DataFrame) -> dict[str, float]:
+    """Its coverage, and a steadier MSE ratio: to first order, MSE is its own plus the distance from it."""
+    errors = (runs["oracle"] - runs["truth"]).abs() / np.sqrt(runs["oracle_variance"])
     fused, alone = (
         runs["oracle_variance"] + (runs[name] - runs["oracle"]) ** 2
         for name in ("estimate", "trial_estimate")
     )
     ratio = fused.mean() / alone.mean()
     return {
+        "oracle_coverage": (errors.dropna() <= ndtri(0.975)).mean(),
         "smoothed_MSE_ratio": ratio,
         "smoothed_MSE_ratio_mcse": (fused - ratio * alone).sem() / alone.mean(),
     }
@@ -134,7 +137,7 @@ def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
         described = {"design": design, "bias": scenario}
         tables.setdefault(method, []).append(described | characteristics(group))
         if method == "protected":
-            tables[method][-1] |= smoothed_ratio(group)
+            tables[method][-1] |= against_oracle(group)
             truth, lower, upper = (
                 round(DESIGNS[design].true_bias(scenario), 3),
                 group.bias_lower,

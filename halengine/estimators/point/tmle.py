@@ -34,7 +34,7 @@ class Targeted(Adjusted):
         means, score = self._solve(sample, target, inputs)
         answer = self.compare(sample.cohort, target, means, target.weights(sample))
         answer.tables["arm_means"]["score_in_se"] = np.abs(score) / answer.tables["arm_means"]["std_error"]
-        answer.tables |= self._under_other_bounds(sample, target, inputs)
+        answer.tables |= self._under_other_bounds(sample, target, inputs, means)
         return answer
 
     def as_negative_control(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Targeted(Adjusted):
             means = replace(means, values=doubly_robust_means(sample, target, expected).values)
         return means, np.mean(target.weights(sample) * (sample.y[:, None] - expected), axis=0)
 
-    def _under_other_bounds(self, sample: Sample, target: Target, inputs: Inputs) -> Tables:
+    def _under_other_bounds(self, sample: Sample, target: Target, inputs: Inputs, used: Estimate) -> Tables:
         """The estimate at other truncation bounds, where they would change any weight."""
         if (
             self.role != "primary"
@@ -60,9 +60,11 @@ class Targeted(Adjusted):
         ):
             return {}
         bounds = sorted({sample.bound, *OTHER_BOUNDS})
-        effects = [
-            contrast(self.means(sample.with_bound(bound), target, inputs), self.estimand) for bound in bounds
+        means = [
+            used if bound == sample.bound else self.means(sample.with_bound(bound), target, inputs)
+            for bound in bounds
         ]
+        effects = [contrast(own, self.estimand) for own in means]
         rows = [
             self.intervals(sample.cohort, effect)[["contrast", "estimate", "lower", "upper"]]
             for effect in effects

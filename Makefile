@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Every module with a `main` runs, so a new benchmark or validation needs no line here.
 modules = $(subst /,.,$(basename $(shell grep -l '^def main' $(1)/*.py)))
 
-.PHONY: demo test lint bench validate lock
+.PHONY: demo test lint types bench validate lock
 
 demo: .venv/runtime.installed
 	$(BIN)/halengine run data/nhefs/study.toml data/trial_registry/study.toml --out out
@@ -16,7 +16,13 @@ test: lint
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(MAKE) --no-print-directory types
+
+# mypy needs the installed layout, in which flows/ and tasks/ are inside the package.
+types: .venv/dev.installed
+	rm -rf .venv/layout/halengine && mkdir -p .venv/layout/halengine
+	ln -s $(abspath $(wildcard halengine/*) flows tasks) .venv/layout/halengine
+	cd .venv/layout && ../bin/mypy --config-file ../../pyproject.toml
 
 bench: .venv/bench.installed .venv-peers/installed
 	set -e; for module in $(call modules,benchmarks); do $(BIN)/python -m $$module; done
@@ -28,7 +34,7 @@ validate: .venv/bench.installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "halengine needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/%.installed: requirements/%.txt requirements/build.txt pyproject.toml | .venv/pyvenv.cfg
+.venv/%.installed: requirements/%.txt requirements/build.txt pyproject.toml setup.py | .venv/pyvenv.cfg
 	@echo "Installing the $* dependencies into .venv; the first time takes a minute or two."
 	$(INSTALL) --require-hashes --no-deps -r requirements/build.txt -r $<
 	$(INSTALL) --no-deps --no-build-isolation --editable .

@@ -16,7 +16,7 @@ import pandas as pd
 from distributed import Client
 
 from benchmarks.measure import cost
-from flows.runtime import private_server
+from halengine.cli.runtime import private_server
 from halengine.cohort.build import build_cohort
 from halengine.refresh.changes import compare_rows, covariate_drift
 from halengine.spec.study import Study
@@ -28,9 +28,9 @@ DATA = Path(__file__).parent.parent / "data"
 REPEATS = 2
 REPLICATES = 500
 
-HALENGINE = "from flows.cli import main; main()"
+HALENGINE = "from halengine.cli.app import main; main()"
 EMPTY_FLOW = """
-import flows, prefect
+import halengine.flows, prefect
 prefect.flow(name="empty")(lambda: None)()
 """
 ANALYSIS = """
@@ -113,7 +113,7 @@ def cluster(folder: Path, workers: int, env: dict[str, str]) -> Iterator[str]:
                 1,
                 "--no-nanny",
                 "--preload",
-                "flows.simulation",
+                "halengine.flows.simulation",
             )
         with Client(scheduler_file=str(found_at)) as client:
             client.wait_for_workers(workers)

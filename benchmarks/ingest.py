@@ -8,8 +8,8 @@ import duckdb
 import pandas as pd
 
 from benchmarks.measure import Cost, cost, in_new_process
+from halengine.ingest import fuse, read_source
 from halengine.spec.sources import StudyFile
-from tasks.ingest import fuse, read_source
 from validation.harness import publish
 
 SIZES = (500_000, 1_500_000, 5_000_000)

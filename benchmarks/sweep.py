@@ -16,8 +16,8 @@ import halengine
 from benchmarks.flow import HALENGINE, python
 from benchmarks.measure import cost
 from benchmarks.studies import COMMON, STUDIES, patients, sources, write_study
-from flows.runtime import private_server
 from halengine.arrays import Tables
+from halengine.cli.runtime import private_server
 from halengine.estimators.point.bootstrap import MOST_ROWS
 from halengine.store.base import MemoryStore
 from validation.harness import publish

@@ -17,7 +17,7 @@ pull: []
 
 deployments:
   - name: refresh
-    entrypoint: flows.analysis.analyse_study
+    entrypoint: halengine.flows.analysis.analyse_study
     parameters:
       # Absolute paths, as the worker sees them. The store may be s3://bucket/prefix.
       study: "{{ $HALENGINE_STUDY }}"
@@ -32,7 +32,6 @@ deployments:
       collision_strategy: CANCEL_NEW
     work_pool:
       name: halengine
-      # Leave `working_dir` unset: a tasks.py or flows/ there would hide halengine's own.
       job_variables:
         env:
           DO_NOT_TRACK: "1"

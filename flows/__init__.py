@@ -1,11 +1,7 @@
-import os
+"""The Prefect flows, installed as `halengine.flows`."""
 
-NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-}
+import halengine.tasks  # noqa: F401 - switches telemetry off before Prefect is imported
+from halengine.flows.analysis import analyse_study
+from halengine.flows.simulation import simulate_study
 
-# Prefect reads these as it is imported, so they are set before any module here can import it.
-os.environ.update(NO_TELEMETRY)
+__all__ = ["analyse_study", "simulate_study"]

@@ -9,18 +9,18 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.utilities.annotations import quote
 
-from flows.admission import admit, locate
-from flows.runner import choose_runner, submit_jobs
-from halengine.manifest import Manifest, key_of, make_manifest, now
+from halengine.pipeline.failures import discreetly
 from halengine.refresh.describe import describe_look
 from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import Look, next_look, with_planned_sizes
 from halengine.report import summary
+from halengine.results.manifest import Manifest, key_of, make_manifest, now
+from halengine.results.outputs import replacing, seal, write_run
 from halengine.store.parquet import ParquetStore
 from halengine.store.runs import earlier_looks, new_run_id, readable_runs, record_run
-from tasks.failures import discreetly
-from tasks.outputs import replacing, seal, write_run
-from tasks.steps import make_task, share
+from halengine.tasks.admission import admit, locate
+from halengine.tasks.runner import choose_runner, submit_jobs
+from halengine.tasks.steps import make_task, share
 
 
 @flow(name="halengine-analysis", persist_result=False)

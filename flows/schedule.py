@@ -9,10 +9,10 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from flows.analysis import analyse_study
 from halengine.errors import InputError, did_you_mean
-from halengine.manifest import now
+from halengine.flows.analysis import analyse_study
 from halengine.report.words import moment
+from halengine.results.manifest import now
 
 
 def check_schedule(cron: str, timezone: str) -> None:

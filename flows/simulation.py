@@ -4,13 +4,13 @@ from contextlib import ExitStack
 
 from prefect import flow
 
-from flows.admission import admit, locate
-from flows.runner import choose_runner, submit_jobs
 from halengine.arrays import Tables
-from halengine.manifest import make_manifest
-from tasks.failures import discreetly
-from tasks.outputs import replacing, seal, write_tables
-from tasks.steps import share
+from halengine.pipeline.failures import discreetly
+from halengine.results.manifest import make_manifest
+from halengine.results.outputs import replacing, seal, write_tables
+from halengine.tasks.admission import admit, locate
+from halengine.tasks.runner import choose_runner, submit_jobs
+from halengine.tasks.steps import share
 
 SHOWN = "analysis contrast effect external_bias bias rmse coverage width type_1_error power failures"
 

@@ -8,9 +8,9 @@ from halengine.version import __version__
 
 # Imported on first use, so that the command line starts without numba or scikit-learn.
 _HOMES = {
-    "analyze": "halengine.run",
+    "analyze": "halengine.pipeline.run",
     "simulate": "halengine.simulation.run",
-    "Results": "halengine.results",
+    "Results": "halengine.results.results",
     "HALRegressor": "halengine.learners.estimators",
     "HALClassifier": "halengine.learners.estimators",
     "HALHazard": "halengine.learners.conditional",

@@ -1,1 +1,7 @@
-"""Steps of the pipeline that touch files, databases and Prefect tasks."""
+"""The Prefect tasks, installed as `halengine.tasks`."""
+
+import os
+
+from halengine.pipeline.telemetry import NO_TELEMETRY
+
+os.environ.update(NO_TELEMETRY)

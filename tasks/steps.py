@@ -9,11 +9,11 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from halengine.cohort.cohort import Cohort
-from halengine.keys import engine_fingerprint
-from halengine.plan import Job
-from halengine.run import one_blas_thread
+from halengine.pipeline.failures import RunError, discreetly
+from halengine.pipeline.keys import engine_fingerprint
+from halengine.pipeline.plan import Job
+from halengine.pipeline.run import one_blas_thread
 from halengine.store.parquet import FORMAT_FILE, ParquetStore, open_store
-from tasks.failures import RunError, discreetly
 
 
 @dataclass(frozen=True)

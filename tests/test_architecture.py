@@ -1,4 +1,4 @@
-"""Imports run flows -> tasks -> halengine."""
+"""Imports run from the command line to the flows, the tasks and the engine."""
 
 import ast
 import re
@@ -11,9 +11,11 @@ from halengine.estimators import resolve
 from tests.conftest import ROOT
 from tests.point.studies import linear_world, run
 
+PREFECT_LAYER = ("halengine.flows", "halengine.tasks", "prefect")
 FORBIDDEN = {
-    "halengine": {"tasks", "flows", "prefect", "prefect_dask", "duckdb", "validation", "benchmarks"},
-    "tasks": {"flows", "validation", "benchmarks"},
+    "halengine": (*PREFECT_LAYER, "validation", "benchmarks"),
+    "tasks": ("halengine.flows", "halengine.cli", "validation", "benchmarks"),
+    "flows": ("halengine.cli", "validation", "benchmarks"),
 }
 
 
@@ -27,13 +29,10 @@ def imported(path):
 
 @pytest.mark.parametrize("package", FORBIDDEN)
 def test_no_package_imports_one_above_it(package):
-    paths = list((ROOT / package).rglob("*.py"))
+    paths = [path for path in (ROOT / package).rglob("*.py") if path.parent.name != "cli"]
     assert paths
     assert not [
-        (path.name, name)
-        for path in paths
-        for name in imported(path)
-        if name.split(".")[0] in FORBIDDEN[package]
+        (path.name, name) for path in paths for name in imported(path) if name.startswith(FORBIDDEN[package])
     ]
 
 
@@ -41,7 +40,7 @@ def test_no_package_imports_one_above_it(package):
     ("statement", "absent"),
     [
         ("from halengine import analyze", {"prefect", "duckdb", "matplotlib", "sklearn"}),
-        ("import flows.cli", {"prefect", "numba", "pandas"}),
+        ("import halengine.cli.app", {"prefect", "numba", "pandas"}),
     ],
 )
 def test_an_entry_point_loads_only_what_it_needs(statement, absent):

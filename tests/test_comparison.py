@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from halengine.comparison import table_differences
+from halengine.audit.comparison import table_differences
 
 TABLE = pd.DataFrame(
     {"name": ["a", None], "estimate": [1e-9, np.nan], "lower": [-1.0, -np.inf], "upper": [1.0, np.inf]}

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from halengine.folds import make_folds
-from halengine.inference import Estimate, Inference, contrast, sequence_critical, sequence_p_values
-from halengine.targeting import Submodel
+from halengine.estimators.targeting import Submodel
+from halengine.inference.estimate import Estimate, Inference, contrast, sequence_critical, sequence_p_values
+from halengine.learners.folds import make_folds
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None)
 seeds = st.integers(0, 10_000)

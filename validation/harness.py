@@ -15,10 +15,10 @@ from halengine.arrays import Tables
 from halengine.cohort.build import build_cohort
 from halengine.estimators.base import Estimator
 from halengine.estimators.resolve import resolve_analyses
-from halengine.plan import schedule
-from halengine.run import run_jobs
+from halengine.pipeline.plan import schedule
+from halengine.pipeline.run import run_jobs
+from halengine.pipeline.steps import Step
 from halengine.spec.study import Study
-from halengine.steps import Step
 from halengine.store.base import MemoryStore, Store
 
 DOCS = Path(__file__).parent.parent / "docs"

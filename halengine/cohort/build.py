@@ -18,7 +18,7 @@ from halengine.cohort.source import Source, arms_hidden
 from halengine.cohort.splits import draw_folds
 from halengine.cohort.treatment import NO_ARM, arm_labels, read_arms, read_chances, stand_in_arms
 from halengine.errors import InputError, did_you_mean, refuse
-from halengine.findings import Finding, findings_table, warning
+from halengine.results.findings import Finding, findings_table, warning
 from halengine.spec.study import Study
 
 

@@ -25,9 +25,9 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints, Tables
-from halengine.keys import column_digest, content_key, table_digest
 from halengine.learners.encoding import Encoding
 from halengine.learners.problem import Feature
+from halengine.pipeline.keys import column_digest, content_key, table_digest
 from halengine.spec.base import Settings
 from halengine.spec.study import Outcome
 

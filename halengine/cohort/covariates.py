@@ -9,8 +9,8 @@ import pandas as pd
 from halengine.arrays import Floats, Ints
 from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, NUMBER, Cells
 from halengine.cohort.source import DETECTION_LIMIT, NUMBER_WITH_COMMA, Source, name_labels
-from halengine.findings import Finding, note
 from halengine.learners.encoding import MAX_LEVELS
+from halengine.results.findings import Finding, note
 
 PADDED_CODE = re.compile(r"0\d+")
 LOCAL_DATE = re.compile(

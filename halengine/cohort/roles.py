@@ -9,7 +9,7 @@ from halengine.cohort.cells import fold
 from halengine.cohort.cohort import Layout
 from halengine.cohort.screen import ID_NAME, Columns, is_copy, looks_like_id, other_units, suspect_values
 from halengine.errors import did_you_mean
-from halengine.findings import Finding, note, warning
+from halengine.results.findings import Finding, note, warning
 from halengine.spec.study import Study
 
 SURPRISING_Z = 5

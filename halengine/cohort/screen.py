@@ -9,7 +9,7 @@ import pandas as pd
 
 from halengine.arrays import Floats, Ints
 from halengine.cohort.cells import as_text
-from halengine.findings import Finding, note, warning
+from halengine.results.findings import Finding, note, warning
 
 Columns = Mapping[str, Any]
 

@@ -10,8 +10,8 @@ from halengine.arrays import Bools, Ints
 from halengine.cohort.cohort import Cohort, Layout
 from halengine.cohort.screen import Columns
 from halengine.errors import InputError, refuse
-from halengine.findings import Finding, note, warning
-from halengine.folds import default_repeats, make_folds
+from halengine.learners.folds import default_repeats, make_folds
+from halengine.results.findings import Finding, note, warning
 from halengine.spec.study import Outcome, Study
 
 FEWEST_IN_ARM = 3

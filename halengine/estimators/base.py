@@ -12,12 +12,12 @@ from pydantic import Field
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.errors import did_you_mean
-from halengine.findings import Finding, findings_table, warning
-from halengine.inference import Estimate, Inference, contrast, sequence_critical, sequence_p_values
-from halengine.sensitivity import judge_negative_control, sensitivity_table
+from halengine.inference.estimate import Estimate, Inference, contrast, sequence_critical, sequence_p_values
+from halengine.inference.sensitivity import judge_negative_control, sensitivity_table
+from halengine.pipeline.steps import Inputs, Step, is_row_level
+from halengine.results.findings import Finding, findings_table, warning
 from halengine.spec.analysis import Analysis
 from halengine.spec.study import OutcomeType
-from halengine.steps import Inputs, Step, is_row_level
 
 FEWEST_CLUSTERS = 30
 FEWEST_FOR_SEQUENCE = 200

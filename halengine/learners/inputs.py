@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError
-from halengine.folds import make_folds
+from halengine.learners.folds import make_folds
 
 
 def as_frame(X: Any) -> pd.DataFrame:

@@ -11,15 +11,15 @@ import pandas as pd
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.errors import InputError, refuse
-from halengine.findings import findings_table, warning
 from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.fit import fit_learner
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.knots import Knots, read_grid
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import findings_table, warning
 from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
-from halengine.steps import Inputs, Step
 
 Predicted = Literal["held_out", "full"] | int
 """Which of a fit's predictions: a number names the held-out ones of that split alone."""

@@ -18,9 +18,9 @@ from halengine.learners.hazards import PERIOD, in_period, rows_at_risk
 from halengine.learners.problem import CrossFit, Problem
 from halengine.nuisance.base import Training, predictions
 from halengine.nuisance.regressions import OutcomeRegression
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Hal, Sklearn
-from halengine.steps import Inputs, Step
 
 Cause = Literal["event", "censoring"]
 MOST_PERIODS = 6

@@ -5,7 +5,7 @@ import pandas as pd
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.knots import quantile_grid
-from halengine.steps import Inputs, Step
+from halengine.pipeline.steps import Inputs, Step
 
 
 class Knots(Step):

@@ -9,8 +9,8 @@ from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.hal import HalFit
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal, Learner, Sklearn
-from halengine.steps import Inputs, Step
 
 
 class Regression(Nuisance):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Bools, Floats
-from halengine.baseline import FEWEST_TO_SUMMARISE
+from halengine.cohort.baseline import FEWEST_TO_SUMMARISE
 from halengine.cohort.cohort import Cohort
 
 MEASURED = ("arm", "dose", "weight", "cluster_id")

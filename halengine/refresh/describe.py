@@ -7,7 +7,7 @@ import pandas as pd
 
 from halengine.arrays import Tables
 from halengine.estimators.base import FEWEST_FOR_SEQUENCE
-from halengine.inference import sequence_critical
+from halengine.inference.estimate import sequence_critical
 from halengine.refresh.look import Look
 
 ESTIMATE_COLUMNS = (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Tables
-from halengine.manifest import Manifest
+from halengine.results.manifest import Manifest
 
 
 def refresh_tables(manifest: Manifest, earlier: Iterable[Manifest]) -> Tables:

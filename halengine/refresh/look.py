@@ -9,10 +9,10 @@ import pandas as pd
 
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import PLANNED_GROWTH, Estimator
-from halengine.gather import Gather
-from halengine.manifest import Manifest, key_of
-from halengine.plan import Plan, schedule
+from halengine.pipeline.plan import Plan, schedule
 from halengine.refresh.changes import RowChanges, compare_rows, covariate_drift
+from halengine.results.gather import Gather
+from halengine.results.manifest import Manifest, key_of
 from halengine.store.base import DamagedError, Store
 
 

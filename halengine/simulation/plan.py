@@ -8,7 +8,7 @@ from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError, did_you_mean
 from halengine.estimators.base import Estimator
 from halengine.estimators.resolve import resolve_analyses
-from halengine.plan import Plan, schedule
+from halengine.pipeline.plan import Plan, schedule
 from halengine.simulation.model import OutcomeModel
 from halengine.simulation.replicates import draw_cohorts, with_folds
 from halengine.simulation.summary import Summary

@@ -11,11 +11,11 @@ from halengine.cohort.cohort import Cohort
 from halengine.cohort.splits import with_new_folds
 from halengine.errors import InputError
 from halengine.estimators.base import Estimator
-from halengine.plan import schedule
+from halengine.pipeline.plan import schedule
+from halengine.pipeline.steps import Inputs, Step
 from halengine.simulation.model import OutcomeModel, draw_noise
 from halengine.simulation.patients import Assignment, draw_arms, resample
 from halengine.spec.study import Study
-from halengine.steps import Inputs, Step
 from halengine.store.base import MemoryStore
 
 RECORDED = ["estimate", "std_error", "lower", "upper"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from halengine.cohort.build import build_cohort
-from halengine.run import run_plan
+from halengine.pipeline.run import run_plan
 from halengine.simulation.plan import blinded, plan_simulation
 from halengine.spec.study import Study
 from halengine.store.base import Store

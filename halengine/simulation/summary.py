@@ -14,11 +14,11 @@ from halengine.estimators.base import Estimator
 from halengine.estimators.fusion.adaptive import Adapting
 from halengine.estimators.fusion.bounded import Bounding
 from halengine.estimators.point.sample import targets
-from halengine.findings import Finding, findings_table, note, warning
-from halengine.inference import Estimate, contrast
+from halengine.inference.estimate import Estimate, contrast
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding, findings_table, note, warning
 from halengine.simulation.model import OutcomeModel, Scenario
 from halengine.simulation.replicates import RECORDED, Replicates, Simulated
-from halengine.steps import Inputs, Step
 
 BATCH = 10
 TOLERATED_SHORTFALL = 0.02

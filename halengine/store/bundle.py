@@ -8,7 +8,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from halengine.errors import InputError
-from halengine.manifest import Manifest
+from halengine.results.manifest import Manifest
 from halengine.store.base import DamagedError
 from halengine.store.parquet import FORMAT_FILE, ParquetStore, index_of
 from halengine.store.runs import record_file

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from halengine.manifest import key_of
+from halengine.results.manifest import key_of
 from halengine.store.base import DamagedError
 from halengine.store.files import Listed
 from halengine.store.leases import abandoned, leased_keys, sweep

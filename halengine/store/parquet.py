@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from halengine.arrays import Tables
 from halengine.errors import InputError
-from halengine.steps import is_row_level
+from halengine.pipeline.steps import is_row_level
 from halengine.store.base import DamagedError
 from halengine.store.codec import decode, encode
 from halengine.store.files import Files

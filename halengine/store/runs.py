@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from halengine.errors import InputError
-from halengine.manifest import Manifest
+from halengine.results.manifest import Manifest
 from halengine.store.base import DamagedError
 from halengine.store.parquet import ParquetStore
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from halengine.estimators.curves.constancy import constancy_test
-from halengine.inference import Inference
+from halengine.inference.estimate import Inference
 from validation.curves import simulate
 
 

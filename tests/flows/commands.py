@@ -13,7 +13,7 @@ import psutil
 
 FORKS = multiprocessing.get_context("forkserver")
 PATIENCE = 600  # seconds, enough for the kernels to compile on a busy machine
-CLI = (sys.executable, "-P", "-c", "from flows.cli import main; main()")
+CLI = (sys.executable, "-P", "-c", "from halengine.cli.app import main; main()")
 
 
 @dataclass
@@ -50,7 +50,7 @@ def halengine(*arguments, status=0, **options):
 
 
 def _main(arguments, folder, env, prepare):
-    from flows.cli import main
+    from halengine.cli.app import main
 
     os.chdir(folder)
     os.environ.update(env)

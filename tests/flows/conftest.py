@@ -8,8 +8,8 @@ from unittest import mock
 import httpx
 import pytest
 
-from flows.launch import QUIET
-from flows.runtime import private_server
+from halengine.cli.launch import QUIET
+from halengine.cli.runtime import private_server
 from tests.conftest import ROOT
 from tests.flows.commands import halengine
 from tests.flows.studies import Project

@@ -8,7 +8,13 @@ from pathlib import Path
 import halengine
 from tests.flows.studies import LINEAR, SETTINGS, patients
 
-OURS = ("flows.analysis", "flows.cli", "flows.launch", "tasks.query", "tasks.verify")
+OURS = (
+    "halengine.flows.analysis",
+    "halengine.cli.app",
+    "halengine.cli.launch",
+    "halengine.query.command",
+    "halengine.audit.verify",
+)
 LOADED_LATE_BY_PREFECT = ("fastapi", "graphviz")
 
 for module in OURS + LOADED_LATE_BY_PREFECT:

@@ -5,7 +5,6 @@ import zipfile
 
 import pytest
 import yaml
-from hatchling.builders.wheel import WheelBuilder
 from prefect.workers.process import ProcessWorker
 
 from tests.conftest import ROOT
@@ -17,7 +16,9 @@ DEPLOY = ROOT / "deploy"
 
 
 def test_a_worker_completes_a_scheduled_run_from_the_wheel(project, server, tmp_path):
-    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    build = ("wheel", "--quiet", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path)
+    subprocess.run([sys.executable, "-m", "pip", *build, ROOT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     variables = {
         "STUDY": project.study,
@@ -32,7 +33,7 @@ def test_a_worker_completes_a_scheduled_run_from_the_wheel(project, server, tmp_
         "cwd": tmp_path,
     }
     found = subprocess.check_output(
-        [sys.executable, "-c", "import flows; print(flows.__file__)"], **elsewhere
+        [sys.executable, "-c", "import halengine.tasks; print(halengine.tasks.__file__)"], **elsewhere
     )
     assert found.decode().startswith(str(tmp_path))
 

@@ -11,11 +11,11 @@ from itertools import count
 import psutil
 import pytest
 
-from flows import admission
 from halengine.nuisance.base import Nuisance
+from halengine.pipeline import intake
 from halengine.store.parquet import open_store
 from halengine.store.runs import readable_runs
-from tasks import intake
+from halengine.tasks import admission
 from tests.flows.commands import Command, eventually, halengine
 from tests.flows.studies import Project, patients
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from halengine import InputError
-from tasks.query import query
+from halengine.query.command import query
 from tests.flows.studies import patients
 
 pytestmark = pytest.mark.xdist_group("prefect")

@@ -3,7 +3,7 @@ from io import StringIO
 import pandas as pd
 import pytest
 
-from halengine.inference import sequence_critical
+from halengine.inference.estimate import sequence_critical
 from tests.flows.commands import halengine
 from tests.flows.studies import patients
 

@@ -35,8 +35,8 @@ def test_a_run_shows_named_tasks_and_gives_the_numbers_of_analyze(project, serve
 
 
 def forbid_work():
+    from halengine.pipeline import intake
     from halengine.store.parquet import ParquetStore
-    from tasks import intake
 
     ParquetStore.write = intake.fuse = None
 
@@ -98,7 +98,7 @@ def test_several_studies_each_get_a_folder(project, tmp_path):
 
 
 def forbid_server():
-    from flows import launch
+    from halengine.cli import launch
 
     launch.prefect_api = None
 
@@ -140,5 +140,7 @@ def test_a_bad_option_is_refused(project, command, option, value, cause):
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys, flows.cli; print({'numpy', 'pandas', 'prefect', 'pydantic'} & set(sys.modules))"
+    script = (
+        "import sys, halengine.cli.app; print({'numpy', 'pandas', 'prefect', 'pydantic'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -4,12 +4,12 @@ import shutil
 import pytest
 
 from halengine import InputError
-from halengine.manifest import key_of
+from halengine.audit.verify import verify_run
+from halengine.results.manifest import key_of
+from halengine.results.outputs import write_manifest
 from halengine.store.base import DamagedError
 from halengine.store.parquet import open_store
 from halengine.store.runs import record_file, record_run
-from tasks.outputs import write_manifest
-from tasks.verify import verify_run
 from tests.flows.studies import Project
 
 pytestmark = pytest.mark.xdist_group("prefect")

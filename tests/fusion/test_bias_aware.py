@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from halengine.estimators.fusion.bias_aware import Tradeoff
-from halengine.inference import Inference
+from halengine.inference.estimate import Inference
 
 COVARIANCE = np.array([[1.0, 0.05], [0.05, 0.2]])
 NORMAL = Inference(0.05, 0, 100)

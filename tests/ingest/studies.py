@@ -5,8 +5,8 @@ import pyreadstat
 import pytest
 
 from halengine import InputError
+from halengine.ingest import read_cohort, read_source
 from halengine.spec.sources import StudyFile
-from tasks.ingest import read_cohort, read_source
 from tests.cohort.studies import KEYS
 
 

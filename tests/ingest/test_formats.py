@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from halengine import analyze
-from tasks.ingest import SourceUnavailable, limits, read_cohort
+from halengine.ingest import SourceUnavailable, limits, read_cohort
 from tests.cohort.studies import assert_same, cohort_of, patients
 from tests.ingest.studies import WRITERS, cohort_from, refusal, study_of, table_from, to_duckdb, write
 

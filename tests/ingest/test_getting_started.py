@@ -11,13 +11,13 @@ import pandas as pd
 import pytest
 
 from halengine import InputError
+from halengine.cli.check import check
+from halengine.cli.draft import draft
+from halengine.cli.examples import copy_example, example_names
+from halengine.ingest import load_study, read_cohort
 from halengine.spec.schema import schema
 from halengine.spec.sources import Source, StudyFile
 from halengine.spec.study import Outcome, Protocol, Treatment
-from tasks.check import check
-from tasks.draft import draft
-from tasks.examples import copy_example, example_names
-from tasks.ingest import load_study, read_cohort
 from tests.cohort.studies import assert_same, cohort_of, patients
 from tests.conftest import ROOT
 from tests.ingest.studies import WRITERS, write
@@ -69,9 +69,7 @@ def test_a_misspelt_example_gets_a_suggestion(tmp_path):
 
 
 def test_check_prints_the_cohort_and_the_planned_fits_without_prefect():
-    script = (
-        "import sys, tasks.check; print(tasks.check.check(sys.argv[1])); assert 'prefect' not in sys.modules"
-    )
+    script = "import sys, halengine.cli.check; print(halengine.cli.check.check(sys.argv[1])); assert 'prefect' not in sys.modules"
     command = [sys.executable, "-c", script, "data/nhefs/study.toml"]
     text = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     for line in (r"rows +1,629", r"1 +analysed +428", r"weight change +63 +1,629", r"propensity qsmk = 1"):

@@ -11,7 +11,7 @@ import numpy as np
 import psycopg
 import pytest
 
-from tasks.ingest import SourceUnavailable, open_source
+from halengine.ingest import SourceUnavailable, open_source
 from tests.cohort.studies import assert_same, changed, cohort_of, patients
 from tests.ingest.studies import cohort_from, refusal, study_of
 

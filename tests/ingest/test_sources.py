@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from halengine import InputError
+from halengine.ingest import SourceUnavailable, load_study, open_source, read_cohort
+from halengine.query import sql
 from halengine.spec.sources import StudyFile
-from tasks import sql
-from tasks.ingest import SourceUnavailable, load_study, open_source, read_cohort
 from tests.cohort.studies import KEYS, assert_same, changed, codes_of, cohort_of, patients
 from tests.ingest.studies import cohort_from, refusal, study_of, table_from, write
 

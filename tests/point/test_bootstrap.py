@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from halengine.estimators.point.bootstrap import plateau
-from halengine.refit import FixedTerms
+from halengine.learners.refit import FixedTerms
 from tests.point.studies import linear_world, run
 
 

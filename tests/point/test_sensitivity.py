@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from halengine.sensitivity import e_value
+from halengine.inference.sensitivity import e_value
 from tests.point.studies import codes, linear_world, run
 
 

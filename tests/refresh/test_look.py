@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from halengine.cohort.build import build_cohort
-from halengine.inference import sequence_critical
-from halengine.manifest import StepRecord, make_manifest
-from halengine.plan import make_plan
+from halengine.inference.estimate import sequence_critical
+from halengine.pipeline.plan import make_plan
+from halengine.pipeline.run import run_jobs
 from halengine.refresh.describe import describe_look
 from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import next_look
-from halengine.run import run_jobs
+from halengine.results.manifest import StepRecord, make_manifest
 from halengine.spec.study import Study
 from halengine.store.parquet import open_store
 from halengine.store.runs import earlier_looks, new_run_id, readable_runs, record_file, record_run

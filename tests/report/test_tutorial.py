@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from halengine.plan import make_plan
-from halengine.run import run_jobs
+from halengine.ingest import fuse, load_study, read_source
+from halengine.pipeline.plan import make_plan
+from halengine.pipeline.run import run_jobs
 from halengine.store.base import MemoryStore
-from tasks.ingest import fuse, load_study, read_source
 from tests.conftest import ROOT
 
 

@@ -5,7 +5,7 @@ import pytest
 import halengine
 from halengine import InputError
 from halengine.cohort.build import build_cohort
-from halengine.run import run_jobs
+from halengine.pipeline.run import run_jobs
 from halengine.simulation.plan import blinded, plan_simulation
 from halengine.spec.study import Study
 from halengine.store.base import MemoryStore

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import halengine
-from halengine.comparison import table_differences
+from halengine.audit.comparison import table_differences
 from halengine.spec.study import Study
 from tests.flows.studies import LINEAR, SETTINGS, patients
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from halengine.audit.verify import verify_run
 from halengine.cohort.build import build_cohort
-from halengine.plan import make_plan
+from halengine.pipeline.plan import make_plan
+from halengine.query.command import query
 from halengine.refresh.look import next_look
 from halengine.spec.sources import StudyFile
 from halengine.store.collect import collect_garbage
 from halengine.store.parquet import open_store
 from halengine.store.runs import readable_runs
-from tasks.query import query
-from tasks.verify import verify_run
 from tests.flows.studies import patients
 
 BUNDLE = Path(__file__).with_name("format-1.zip")

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halengine import InputError
-from halengine.keys import table_digest
+from halengine.pipeline.keys import table_digest
 from halengine.store.base import DamagedError
 from halengine.store.codec import decode, encode
 from halengine.store.parquet import FORMAT_FILE, index_of, open_store

@@ -4,7 +4,7 @@ import traceback
 import pytest
 
 from halengine import InputError
-from tasks.failures import PassingError, RunError, discreetly
+from halengine.pipeline.failures import PassingError, RunError, discreetly
 
 CELL = "cell-" + "4417"
 

@@ -1,6 +1,6 @@
 import time
 
-from tasks import progress
+from halengine.pipeline import progress
 
 
 def test_long_work_shows_progress_and_short_work_is_silent(monkeypatch, capsys):

@@ -22,12 +22,12 @@ from halengine.estimators.point.overlap import overlap_findings, propensity_hist
 from halengine.estimators.point.sample import Sample, sample_needs, seen_under_each_arm, targets
 from halengine.estimators.survival.follow_up import censoring_findings, horizon_problems
 from halengine.estimators.survival.targeting import Hazards, propensity_sample, survival_needs
-from halengine.findings import Finding, note, warning
-from halengine.inference import Estimate, contrast
+from halengine.inference.estimate import Estimate, contrast
 from halengine.nuisance.hazard import FollowUp
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding, note, warning
 from halengine.spec.base import listed
 from halengine.spec.study import Columns, Label
-from halengine.steps import Inputs, Step
 
 MOST_GROUPS = 20
 FEWEST_IN_GROUP = 5

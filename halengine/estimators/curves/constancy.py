@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from halengine.arrays import Floats, Ints
-from halengine.inference import Inference
+from halengine.inference.estimate import Inference
 
 DEGREE = 4
 

@@ -25,12 +25,12 @@ from halengine.estimators.curves.dose_fits import (
 )
 from halengine.estimators.curves.smoother import Scores, Smoother
 from halengine.estimators.point.sample import outcome_limits
-from halengine.findings import Finding, warning
-from halengine.inference import Estimate
+from halengine.estimators.targeting import Submodel
+from halengine.inference.estimate import Estimate
 from halengine.nuisance.base import predictions
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding, warning
 from halengine.spec.base import listed
-from halengine.steps import Inputs, Step
-from halengine.targeting import Submodel
 
 FEWEST_DOSES = 3
 FEWEST_ROWS = 30

@@ -13,7 +13,7 @@ from halengine.learners.hazards import PERIOD, bin_chances, bins_at_risk, in_per
 from halengine.learners.problem import Feature, Loss
 from halengine.nuisance.base import Training
 from halengine.nuisance.regressions import Regression, on_rows
-from halengine.steps import Inputs
+from halengine.pipeline.steps import Inputs
 
 LATTICE_STEPS = 16
 MOST_BINS = 6

@@ -12,7 +12,7 @@ from halengine.estimators.curves.axes import Axis, has_neighbours
 from halengine.estimators.curves.modifiers import At, Modifiers, crossed
 from halengine.estimators.curves.prediction import AXIS, FIGURES, LEVEL
 from halengine.estimators.curves.smoother import Scores, Smoother
-from halengine.inference import Estimate, Inference
+from halengine.inference.estimate import Estimate, Inference
 
 LATTICE_STEPS = {1: 500, 2: 40}
 """By the number of axes."""

@@ -13,13 +13,13 @@ import numpy as np
 from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.curves.axes import Axis
-from halengine.findings import Finding, warning
-from halengine.folds import make_folds
-from halengine.inference import Inference
+from halengine.inference.estimate import Inference
+from halengine.inference.working_model import WorkingModel
+from halengine.learners.folds import make_folds
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.problem import Feature, Problem
+from halengine.results.findings import Finding, warning
 from halengine.spec.learners import Hal
-from halengine.working_model import WorkingModel
 
 UNDERSMOOTHING = 20
 SPLITS = 5

@@ -12,8 +12,8 @@ from halengine.estimators.fusion.base import Fusion
 from halengine.estimators.fusion.donors import Donor, find_donors, pool
 from halengine.estimators.fusion.pooled import PooledEffect
 from halengine.estimators.point.overlap import MOST_EXTRAPOLATED
-from halengine.findings import Finding, note, unsupported, warning
-from halengine.steps import Inputs, Step
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding, note, unsupported, warning
 
 POOLED_POPULATION = "the trial and external populations, pooled"
 SMALL_TRIAL = 300

@@ -23,10 +23,10 @@ from halengine.estimators.fusion.transport import Standardised, Transport
 from halengine.estimators.point.sample import targets
 from halengine.estimators.point.tmle import Tmle
 from halengine.estimators.survival import SurvivalTmle
-from halengine.findings import Finding
-from halengine.inference import Estimate
-from halengine.sensitivity import judge_negative_control
-from halengine.steps import Inputs, Step
+from halengine.inference.estimate import Estimate
+from halengine.inference.sensitivity import judge_negative_control
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding
 
 BOUND_COLUMNS = ["external_weight", "bias_bound", "tipping_bound"]
 

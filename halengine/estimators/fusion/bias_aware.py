@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Floats
-from halengine.inference import Inference
+from halengine.inference.estimate import Inference
 
 WEIGHTS = np.linspace(0, 1, 201)
 BIAS_RATIOS = np.concatenate([np.linspace(0, 2, 401), np.geomspace(2.01, 1000, 100)])

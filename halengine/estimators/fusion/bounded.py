@@ -16,8 +16,8 @@ from halengine.estimators.fusion.bias_aware import Tradeoff
 from halengine.estimators.fusion.evidence import Evidence, bias_findings, overlap_findings, weigh_evidence
 from halengine.estimators.fusion.protected import Protecting, scored_inputs
 from halengine.estimators.fusion.transport import Standardised
-from halengine.findings import Finding, note
-from halengine.steps import Inputs
+from halengine.pipeline.steps import Inputs
+from halengine.results.findings import Finding, note
 
 GRID_POINTS = 41
 GRID_STD_ERRORS = 4

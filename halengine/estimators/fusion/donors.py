@@ -7,10 +7,10 @@ import pandas as pd
 
 from halengine.arrays import Bools, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.findings import findings_table, warning
 from halengine.nuisance.hazard import CASES_PER_PERIOD, FollowUp
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import findings_table, warning
 from halengine.spec.base import Settings
-from halengine.steps import Inputs, Step
 
 FEWEST_IN_ARM = 20
 """Observed outcomes that a source needs in an arm for that arm to be used."""

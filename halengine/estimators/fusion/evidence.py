@@ -10,8 +10,8 @@ import pandas as pd
 from halengine.arrays import Floats
 from halengine.estimators.fusion.transport import Standardised
 from halengine.estimators.point.overlap import MOST_EXTRAPOLATED
-from halengine.findings import Finding, warning
-from halengine.inference import Estimate, Inference, contrast
+from halengine.inference.estimate import Estimate, Inference, contrast
+from halengine.results.findings import Finding, warning
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from halengine.nuisance.regressions import (
     on_rows,
     read_propensity,
 )
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
-from halengine.steps import Inputs, Step
 
 CONTROLS_PER_CASE = 20
 """External rows for each trial row in the model of enrolment. More would add 5% to its information."""

@@ -23,15 +23,15 @@ from halengine.estimators.fusion.fits import (
 )
 from halengine.estimators.point.adaptive import EffectModel, linear_terms_free
 from halengine.estimators.point.sample import default_bound, missingness_needs
-from halengine.inference import Estimate, Inference
+from halengine.estimators.targeting import Submodel
+from halengine.inference.estimate import Estimate, Inference
 from halengine.learners.problem import Problem
 from halengine.nuisance.base import Training, predictions
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.nuisance.regressions import with_arms
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Hal
-from halengine.steps import Inputs, Step
-from halengine.targeting import Submodel
 
 KNOTS = 3
 LEAST_CHANCE = 1e-9

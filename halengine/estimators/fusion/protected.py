@@ -11,8 +11,8 @@ from halengine.estimators.fusion.base import Fusion
 from halengine.estimators.fusion.donors import Donor
 from halengine.estimators.fusion.fits import outcome_needs
 from halengine.estimators.fusion.score import with_scores
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.base import listed
-from halengine.steps import Inputs, Step
 
 
 class Protecting(Fusion):

@@ -15,8 +15,8 @@ from halengine.learners.problem import Feature
 from halengine.nuisance.base import Stack, Training, predictions
 from halengine.nuisance.hazard import Hazard
 from halengine.nuisance.regressions import ArmRegression, OutcomeRegression
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal
-from halengine.steps import Inputs, Step
 
 
 class Scored(ArmRegression):

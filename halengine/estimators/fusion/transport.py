@@ -14,11 +14,11 @@ from halengine.estimators.fusion.fits import donor_propensity, enrolment_odds, o
 from halengine.estimators.point.overlap import MOST_EXTRAPOLATED, describe_group
 from halengine.estimators.point.sample import default_bound, effective_size
 from halengine.estimators.survival import conditional_means
-from halengine.inference import Estimate, Inference, contrast
+from halengine.inference.estimate import Estimate, Inference, contrast
+from halengine.inference.working_model import LEAST_UNLEVERAGED
 from halengine.nuisance.base import predictions
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
-from halengine.steps import Inputs, Step
-from halengine.working_model import LEAST_UNLEVERAGED
 
 LEAST_CAP = 20
 """No weight is cut below this multiple of its arm's average."""

@@ -12,14 +12,14 @@ from halengine.estimators.base import Answer
 from halengine.estimators.point.base import Adjusted
 from halengine.estimators.point.overlap import overlap_findings
 from halengine.estimators.point.sample import Sample, Target
-from halengine.findings import Finding, note, unsupported, warning
-from halengine.inference import Estimate
+from halengine.inference.estimate import Estimate
+from halengine.inference.working_model import WorkingModel
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.problem import Feature, Problem
 from halengine.nuisance.knots import Knots, read_grid
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding, note, unsupported, warning
 from halengine.spec.learners import Hal
-from halengine.steps import Inputs, Step
-from halengine.working_model import WorkingModel
 
 EFFECT_BASIS = Hal(order=1, max_degree=1, knots=(3,))
 UNDERSMOOTHING = 10

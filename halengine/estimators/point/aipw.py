@@ -5,8 +5,8 @@ from typing import Literal
 from halengine.estimators.point.base import Adjusted
 from halengine.estimators.point.means import doubly_robust_means
 from halengine.estimators.point.sample import Sample, Target
-from halengine.inference import Estimate
-from halengine.steps import Inputs
+from halengine.inference.estimate import Estimate
+from halengine.pipeline.steps import Inputs
 
 
 class Aipw(Adjusted):

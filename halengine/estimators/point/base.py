@@ -17,9 +17,9 @@ from halengine.estimators.point.overlap import (
     weight_tables,
 )
 from halengine.estimators.point.sample import Sample, Target, sample_needs
-from halengine.findings import Finding
-from halengine.inference import Estimate
-from halengine.steps import Inputs, Step
+from halengine.inference.estimate import Estimate
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding
 
 
 class Fitted(ArmComparison):

@@ -13,10 +13,10 @@ from halengine.estimators.base import Answer
 from halengine.estimators.point.resampling import Resamples, Supports, read_resamples
 from halengine.estimators.point.sample import Sample, Target
 from halengine.estimators.point.tmle import Targeted
-from halengine.findings import note, warning
-from halengine.inference import contrast
+from halengine.inference.estimate import contrast
 from halengine.nuisance.base import Nuisance
-from halengine.steps import Inputs, Step
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import note, warning
 
 BATCH = 125
 MOST_ROWS = 20_000

@@ -13,8 +13,8 @@ from halengine.estimators.base import Answer, Estimator
 from halengine.estimators.point.means import crude_means
 from halengine.estimators.point.sample import Target, effective_size, targets
 from halengine.estimators.point.subgroups import interaction_tests, subgroup_problems
-from halengine.inference import Estimate, contrast
-from halengine.steps import is_row_level
+from halengine.inference.estimate import Estimate, contrast
+from halengine.pipeline.steps import is_row_level
 
 BAND = ["band_lower", "band_upper"]
 

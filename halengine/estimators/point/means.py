@@ -7,8 +7,8 @@ import numpy as np
 from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.sample import Sample, Target, outcome_limits, seen_under_each_arm
-from halengine.inference import Estimate, clustering_excess
-from halengine.targeting import Fluctuation, Submodel
+from halengine.estimators.targeting import Fluctuation, Submodel
+from halengine.inference.estimate import Estimate, clustering_excess
 
 Form = Literal["weighted", "covariate"]
 ROWS_PER_BAND = 100

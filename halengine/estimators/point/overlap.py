@@ -6,8 +6,8 @@ import pandas as pd
 from halengine.arrays import Bools, Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.sample import Sample, Target, effective_size
-from halengine.findings import Finding, note, unsupported, warning
-from halengine.inference import unit_totals
+from halengine.inference.estimate import unit_totals
+from halengine.results.findings import Finding, note, unsupported, warning
 
 WEAK_OVERLAP = 0.05
 """The share of a population that may have truncated weights before a warning."""

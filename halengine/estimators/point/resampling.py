@@ -11,15 +11,15 @@ from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.means import Form, plug_in_means, targeted
 from halengine.estimators.point.sample import Sample, Target, default_bound, seen_under_each_arm, targets
-from halengine.inference import Estimate, contrast
+from halengine.estimators.targeting import Fluctuation
+from halengine.inference.estimate import Estimate, contrast
 from halengine.learners.hal import HalFit
 from halengine.learners.model import HalModel
+from halengine.learners.refit import FixedTerms
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.knots import Knots
 from halengine.nuisance.regressions import as_propensity
-from halengine.refit import FixedTerms
-from halengine.steps import Inputs, Step
-from halengine.targeting import Fluctuation
+from halengine.pipeline.steps import Inputs, Step
 
 FACTORS = np.geomspace(1, 1 / 30, 6)
 """The outcome regression's penalties, as shares of the cross-validated one."""

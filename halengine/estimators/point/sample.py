@@ -11,12 +11,12 @@ import pandas as pd
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cells import level_name
 from halengine.cohort.cohort import Cohort
-from halengine.inference import UNBOUNDED, is_assigned_by_cluster
+from halengine.inference.estimate import UNBOUNDED, is_assigned_by_cluster
 from halengine.nuisance.base import Predicted, predictions
 from halengine.nuisance.regressions import Missingness, OutcomeRegression, propensity_needs, read_propensity
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Learner
-from halengine.steps import Inputs, Step
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from halengine.estimators.base import Answer
 from halengine.estimators.point.base import Adjusted
 from halengine.estimators.point.means import plug_in_means, weighted_means
 from halengine.estimators.point.sample import Sample, Target
-from halengine.findings import note
-from halengine.inference import Estimate
-from halengine.steps import Inputs, Step
+from halengine.inference.estimate import Estimate
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import note
 
 
 class GComputation(Adjusted):

@@ -8,7 +8,7 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import unless_covariate
 from halengine.estimators.point.means import crude_weights
 from halengine.estimators.point.sample import targets
-from halengine.inference import Estimate, Inference
+from halengine.inference.estimate import Estimate, Inference
 
 MOST_SUBGROUPS = 20
 FEWEST_IN_SUBGROUP_ARM = 5

@@ -13,10 +13,10 @@ from halengine.estimators.base import Answer
 from halengine.estimators.point.base import Adjusted
 from halengine.estimators.point.means import Form, doubly_robust_means, targeted
 from halengine.estimators.point.sample import Sample, Target
-from halengine.inference import Estimate, contrast
+from halengine.estimators.targeting import Fluctuation
+from halengine.inference.estimate import Estimate, contrast
 from halengine.nuisance.regressions import in_first_half
-from halengine.steps import Inputs, Step
-from halengine.targeting import Fluctuation
+from halengine.pipeline.steps import Inputs, Step
 
 OTHER_BOUNDS = (0.005, 0.025, 0.05)
 

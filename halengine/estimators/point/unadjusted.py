@@ -7,7 +7,7 @@ from halengine.estimators.base import Answer
 from halengine.estimators.point.comparison import ArmComparison
 from halengine.estimators.point.means import crude_means, crude_weights
 from halengine.estimators.point.sample import Target
-from halengine.steps import Inputs
+from halengine.pipeline.steps import Inputs
 
 
 class Unadjusted(ArmComparison):

@@ -16,13 +16,13 @@ from halengine.estimators.point.base import Fitted
 from halengine.estimators.point.means import doubly_robust_means, plug_in_means, weighted_means
 from halengine.estimators.point.overlap import overlap_findings
 from halengine.estimators.point.sample import Sample, Target
-from halengine.findings import warning
-from halengine.inference import Estimate, contrast
+from halengine.inference.estimate import Estimate, contrast
 from halengine.learners.model import HalModel
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.knots import Knots
 from halengine.nuisance.regressions import as_propensity
-from halengine.steps import Inputs, Step
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import warning
 
 PENALTY_FACTORS = 0.8 ** np.arange(25)
 """The walk ends near a two-hundredth of the cross-validated penalty."""

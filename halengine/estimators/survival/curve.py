@@ -7,7 +7,7 @@ from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.point.sample import effective_size
 from halengine.estimators.survival.targeting import ArmSurvival
-from halengine.inference import Estimate, Inference
+from halengine.inference.estimate import Estimate, Inference
 from halengine.nuisance.hazard import FollowUp
 
 CURVE_STEPS = 50

@@ -26,11 +26,11 @@ from halengine.estimators.survival.follow_up import (
     horizon_problems,
 )
 from halengine.estimators.survival.targeting import Hazards, propensity_sample, survival_needs
-from halengine.findings import Finding
-from halengine.inference import Estimate
+from halengine.inference.estimate import Estimate
 from halengine.nuisance.hazard import FollowUp
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import Finding
 from halengine.spec.base import listed
-from halengine.steps import Inputs, Step
 
 MOST_CURVE_TIMES = 500
 

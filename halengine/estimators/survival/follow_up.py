@@ -5,8 +5,8 @@ import pandas as pd
 
 from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
-from halengine.findings import Finding, unsupported, warning
 from halengine.nuisance.hazard import FollowUp
+from halengine.results.findings import Finding, unsupported, warning
 
 FEW = 10
 """Fewer events than this in an arm, or fewer people left at the horizon, earn a warning."""

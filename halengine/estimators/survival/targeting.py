@@ -18,11 +18,11 @@ import numpy as np
 from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort, Population
 from halengine.estimators.point.sample import Sample, default_bound
+from halengine.estimators.targeting import Submodel
 from halengine.nuisance.hazard import FollowUp, Rates, hazard_needs
 from halengine.nuisance.regressions import propensity_needs, read_propensity
+from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
-from halengine.steps import Inputs, Step
-from halengine.targeting import Submodel
 
 MOST_TIMES = 100
 """Beyond this many event times in an arm, neighbours are grouped at their mean."""

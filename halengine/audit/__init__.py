@@ -1,0 +1,1 @@
+"""Checking a past run, and packing it for others to check."""

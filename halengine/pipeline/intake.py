@@ -1,0 +1,121 @@
+"""From a study file to its cohort and plan. Nothing here writes to the store."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from halengine.arrays import Tables
+from halengine.cohort.cohort import Cohort
+from halengine.cohort.source import ROW
+from halengine.ingest import fuse, load_study, open_source
+from halengine.pipeline.keys import content_key, table_digest
+from halengine.pipeline.plan import Plan, make_plan
+from halengine.simulation.plan import blinded, plan_simulation
+from halengine.store.base import DamagedError
+from halengine.store.parquet import ParquetStore
+
+NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources"}
+"""What a source's settings change is in its snapshot's key already."""
+CHECK_RETRY_SECONDS = (1, 3)
+"""Short, because someone may be waiting. A scheduled run retries for longer."""
+
+
+@dataclass(frozen=True)
+class Input:
+    key: str
+    """Of its snapshot. It follows from the content, so a changed source has a new key."""
+    files: dict[str, str]
+    """The SHA-256 of each file."""
+    read: Callable[[], Tables]
+
+
+class Intake:
+    """Each part is worked out on first use, or taken from the store, and then remembered.
+
+    With `blind`, outcomes are never read and the plan is that of the study's simulation.
+    """
+
+    def __init__(self, path: Path, store: ParquetStore, *, blind: bool = False) -> None:
+        self.store, self._blind = store, blind
+        self.study = load_study(path)
+        self.path = path.absolute()
+        self._reading = blinded(self.study) if blind else self.study
+        self._inputs: dict[str, Input] = {}
+        self._snapshots: dict[str, Tables] = {}
+
+    def check(self) -> Plan:
+        """Raise whatever is wrong with the input."""
+        for seconds in CHECK_RETRY_SECONDS:
+            with suppress(ConnectionError):
+                return self.plan
+            self._inputs.clear()
+            time.sleep(seconds)
+        return self.plan
+
+    def input(self, name: str) -> Input:
+        if name not in self._inputs:
+            source = open_source(self._reading, name, self.path.parent)
+            key = source.key
+            if key is None:
+                # Only reading a database shows whether it has changed. The order of its rows is no change.
+                self._snapshots[name] = tables = source.read()
+                digests = [
+                    table_digest(table.drop(columns=ROW, errors="ignore")) for table in tables.values()
+                ]
+                key = content_key("ingest", digests)
+            files = dict(zip(source.inputs["file"], source.inputs["sha256"], strict=True))
+            self._inputs[name] = Input(key, files, source.read)
+        return self._inputs[name]
+
+    def snapshot(self, name: str) -> Tables:
+        found = self.input(name)
+        if name not in self._snapshots:
+            try:
+                self._snapshots[name] = self._stored(found.key) or found.read()
+            except ConnectionError:
+                del self._inputs[name]  # a file that was changing has another key by now
+                raise
+        return self._snapshots[name]
+
+    def release_snapshots(self) -> None:
+        """Once they are stored, the fits have better use for their memory."""
+        self._snapshots.clear()
+
+    @property
+    def cohort_key(self) -> str:
+        settings = self._reading.model_dump(mode="json", exclude=NO_BEARING_ON_COHORT)
+        return content_key("fuse", settings, [(name, self.input(name).key) for name in self.study.sources])
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        if stored := self._stored(self.cohort_key):
+            return Cohort.from_tables(stored)
+        return fuse(self._reading, {name: self.snapshot(name) for name in self.study.sources})
+
+    @cached_property
+    def plan(self) -> Plan:
+        if self._blind:
+            return plan_simulation(self.study, self.cohort)
+        return make_plan(self.study, self.cohort)
+
+    def provenance(self) -> dict[str, Any]:
+        """The manifest's account of where the data came from."""
+        inputs = [
+            {"source": name, "key": self.input(name).key, "files": self.input(name).files}
+            for name in self.study.sources
+        ]
+        return {"study_file": str(self.path), "inputs": inputs}
+
+    def _stored(self, key: str) -> Tables | None:
+        with suppress(DamagedError):
+            return self.store.read(key)
+        return None
+
+
+checked_intake: ContextVar[Intake | None] = ContextVar("checked_intake", default=None)
+"""How the command line hands what it has read to a flow, whose parameters Prefect would store."""

@@ -1,0 +1,1 @@
+"""SQL over sources and stored runs."""

@@ -1,0 +1,69 @@
+"""The last step: every table that a reader may see, stacked across analyses and fits."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+from pydantic import SerializeAsAny
+
+from halengine.arrays import Tables
+from halengine.cohort.baseline import Baseline
+from halengine.cohort.cohort import Cohort
+from halengine.estimators.base import Estimator
+from halengine.nuisance.base import Nuisance
+from halengine.pipeline.steps import Inputs, Step, is_row_level
+
+LEADING_COLUMNS = {
+    "estimates": "analysis estimand estimator contrast estimate std_error lower upper p_value n supported",
+    "curves": "analysis estimand x estimate lower upper band_lower band_upper",
+    "findings": "analysis severity code message",
+}
+
+
+class Gather(Step):
+    stage = "report"
+
+    analyses: tuple[SerializeAsAny[Estimator], ...]
+
+    def label(self, cohort: Cohort) -> str:
+        return "report"
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        fits = {fit.recipe(): fit for step in self.analyses for fit in _fits_behind(step, cohort)}
+        return {
+            "baseline": Baseline(),
+            **{f"analysis.{index}": analysis for index, analysis in enumerate(self.analyses)},
+            **{f"fit.{index}": fit for index, fit in enumerate(fits.values())},
+        }
+
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        parts = defaultdict(list)
+        for tables in [{"layout": cohort.to_tables()["layout"]}, *_told_apart(inputs), cohort.summaries]:
+            for name, table in tables.items():
+                if not is_row_level(name) and len(table):
+                    parts[name].append(table)
+        stacked = {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+        for name, columns in LEADING_COLUMNS.items():
+            table = stacked.get(name, pd.DataFrame())
+            stacked[name] = table.reindex(columns=list(dict.fromkeys([*columns.split(), *table.columns])))
+        # A finding about the data belongs to no one analysis.
+        stacked["findings"] = stacked["findings"].astype("str").fillna({"analysis": ""})
+        return stacked
+
+
+def _told_apart(inputs: Inputs) -> Iterator[Tables]:
+    """Each step's tables. Fits of one subject with other learners or seeds are numbered."""
+    seen: Counter[str] = Counter()
+    for tables in inputs.values():
+        if "fits" in tables:
+            label = tables["fits"]["fit"].iloc[0]
+            seen[label] += 1
+            if seen[label] > 1:
+                numbered = f"{label} ({seen[label]})"
+                tables = {name: t.assign(fit=numbered) if "fit" in t else t for name, t in tables.items()}
+        yield tables
+
+
+def _fits_behind(step: Step, cohort: Cohort) -> list[Nuisance]:
+    deeper = [fit for need in step.needs(cohort).values() for fit in _fits_behind(need, cohort)]
+    return [step, *deeper] if isinstance(step, Nuisance) else deeper

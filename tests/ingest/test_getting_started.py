@@ -69,7 +69,8 @@ def test_a_misspelt_example_gets_a_suggestion(tmp_path):
 
 
 def test_check_prints_the_cohort_and_the_planned_fits_without_prefect():
-    script = "import sys, halengine.cli.check; print(halengine.cli.check.check(sys.argv[1])); assert 'prefect' not in sys.modules"
+    script = "import sys; from halengine.cli.check import check; print(check(sys.argv[1]))"
+    script += "; assert 'prefect' not in sys.modules"
     command = [sys.executable, "-c", script, "data/nhefs/study.toml"]
     text = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     for line in (r"rows +1,629", r"1 +analysed +428", r"weight change +63 +1,629", r"propensity qsmk = 1"):

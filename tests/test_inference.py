@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from halengine.estimators.targeting import Submodel
-from halengine.inference.estimate import Estimate, Inference, contrast, sequence_critical, sequence_p_values
+from halengine.inference.estimate import Estimate, Inference, contrast
 from halengine.learners.folds import make_folds
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None)
@@ -16,12 +16,6 @@ def test_joint_intervals_run_from_pointwise_to_sidak():
     inference = Inference(0.05, 0, 100)
     assert inference.joint_critical(np.eye(5)) == pytest.approx(norm.ppf(0.5 + 0.95**0.2 / 2), abs=0.03)
     assert inference.joint_critical(np.ones((5, 5))) == pytest.approx(1.96, abs=0.03)
-
-
-def test_the_confidence_sequence_is_half_as_wide_again_at_its_planned_size():
-    critical = sequence_critical(1000, 1000, 0.05)
-    assert critical / norm.ppf(0.975) == pytest.approx(1.549, abs=0.001)
-    assert sequence_p_values(np.array([critical]), 1000, 1000, 0.05) == pytest.approx(0.05)
 
 
 @seeded

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from halengine.estimators.base import PLANNED_GROWTH
+from halengine.inference.sequence import PLANNED_GROWTH
 from halengine.refresh.describe import with_sequence
 from validation.designs import DESIGNS
 from validation.harness import answers, options, publish, replicate

@@ -18,7 +18,7 @@ from halengine.ingest import fuse, load_study, open_source
 from halengine.pipeline.plan import Plan, make_plan
 from halengine.pipeline.progress import progress
 from halengine.pipeline.run import run_jobs
-from halengine.refresh.look import with_planned_sizes
+from halengine.refresh.look import as_recorded
 from halengine.results.manifest import Manifest, environment, key_of
 from halengine.results.outputs import MANIFEST_FILE, file_hash, read_manifest
 from halengine.spec.sources import StudyFile
@@ -100,7 +100,7 @@ def _verify(
 def _recompute(store: ParquetStore, record: Manifest, jobs: int) -> tuple[Plan, Tables]:
     study = StudyFile.parse(record["study"] | {"plan_hash": None})
     cohort = fuse(study, {source["source"]: store.read(source["key"]) for source in record["inputs"]})
-    plan = with_planned_sizes(make_plan(study, cohort), cohort, record["refresh"]["planned_sizes"])
+    plan = as_recorded(make_plan(study, cohort), cohort, record)
     labels = {job.key: job.label for job in plan.jobs}
     with progress("Recomputing", len(labels)) as advance:
 

@@ -8,21 +8,25 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 import numpy as np
 import pandas as pd
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.errors import did_you_mean
-from halengine.inference.estimate import Estimate, Inference, contrast, sequence_critical, sequence_p_values
+from halengine.inference.estimate import Estimate, Inference, contrast
 from halengine.inference.sensitivity import judge_negative_control, sensitivity_table
+from halengine.inference.sequence import (
+    FEWEST_FOR_SEQUENCE,
+    information_fractions,
+    sequence_critical,
+    sequence_p_values,
+)
 from halengine.pipeline.steps import Inputs, Step, is_row_level
 from halengine.results.findings import Finding, findings_table, warning
 from halengine.spec.analysis import Analysis
 from halengine.spec.study import OutcomeType
 
 FEWEST_CLUSTERS = 30
-FEWEST_FOR_SEQUENCE = 200
-PLANNED_GROWTH = 5
-"""Unless a planned size is declared, a confidence sequence is tuned for this many times the first look."""
 
 
 Truncation = Annotated[
@@ -50,6 +54,9 @@ class Estimator(Analysis, Step):
     stage = "target"
     outcome_types: ClassVar[tuple[OutcomeType, ...]] = ("continuous", "binary")
     treatment_type: ClassVar[Literal["arms", "dose"]] = "arms"
+
+    planned_std_errors: SkipJsonSchema[dict[str, float] | None] = None
+    """By contrast or arm, where the sequence is tightest. A refresh fixes them at its first look."""
 
     @classmethod
     def suits(cls, keys: dict[str, Any]) -> bool:
@@ -91,10 +98,13 @@ class Estimator(Analysis, Step):
         inference = self.inference(cohort)
         if self.interval != "sequential":
             return inference.table(estimate, std_errors)
-        look = (inference.units, self.planned_size or PLANNED_GROWTH * inference.units, self.alpha)
-        table = inference.table(estimate, std_errors, sequence_critical(*look))
+        errors = inference.std_errors(estimate) if std_errors is None else std_errors
+        fractions = information_fractions(
+            estimate.labels, errors, self.planned_std_errors, inference.units, self.planned_size
+        )
+        table = inference.table(estimate, errors, sequence_critical(fractions, self.alpha))
         statistics = (estimate.values - estimate.null) / table["std_error"].to_numpy()
-        return table.assign(p_value=sequence_p_values(statistics, *look))
+        return table.assign(p_value=sequence_p_values(statistics, fractions, self.alpha))
 
     def compare_arms(
         self, cohort: Cohort, means: Estimate, crude: Estimate | None = None, std_errors: Floats | None = None

@@ -156,7 +156,7 @@ class Inference:
         return {"statistic": statistic, "degrees_of_freedom": count, "p_value": p_value}
 
     def table(
-        self, estimate: Estimate, std_errors: Floats | None = None, critical: float | None = None
+        self, estimate: Estimate, std_errors: Floats | None = None, critical: Floats | float | None = None
     ) -> pd.DataFrame:
         """A row for each quantity; `band_lower` and `band_upper` hold for all of them at once."""
         errors = self.std_errors(estimate) if std_errors is None else std_errors
@@ -164,7 +164,7 @@ class Inference:
         pointwise = self.critical if critical is None else critical
         joint = self.joint_critical(self.covariance(estimate.influence)) * pointwise / self.critical
 
-        def shown(multiple: float) -> Floats:
+        def shown(multiple: Floats | float) -> Floats:
             limit = np.clip(estimate.values + multiple * errors, *estimate.limits)
             with np.errstate(over="ignore"):
                 return np.exp(limit) if estimate.log_scale else limit
@@ -214,15 +214,3 @@ def is_assigned_by_cluster(cohort: Cohort) -> bool:
     of_cluster = np.empty(cohort.clusters.max() + 1, dtype=treatment.dtype)
     of_cluster[cohort.clusters] = treatment
     return bool((of_cluster[cohort.clusters] == treatment).all())
-
-
-def sequence_critical(units: int, planned_size: int, alpha: float) -> float:
-    """The standard errors on each side of a confidence sequence (Waudby-Smith et al. 2024)."""
-    scaled = units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / planned_size
-    return float(np.sqrt(2 * (scaled + 1) / scaled * np.log(np.sqrt(scaled + 1) / alpha)))
-
-
-def sequence_p_values(statistics: Floats, units: int, planned_size: int, alpha: float) -> Floats:
-    """P-values that stay valid however often they are looked at: the inverse of the same boundary."""
-    scaled = units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / planned_size
-    return np.minimum(np.sqrt(scaled + 1) * np.exp(-(statistics**2) * scaled / (2 * (scaled + 1))), 1.0)

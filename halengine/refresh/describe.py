@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Tables
-from halengine.estimators.base import FEWEST_FOR_SEQUENCE
-from halengine.inference.estimate import sequence_critical
+from halengine.inference.sequence import FEWEST_FOR_SEQUENCE, sequence_critical
 from halengine.refresh.look import Look
 
 ESTIMATE_COLUMNS = (
@@ -56,7 +55,7 @@ def _sequence_limits(row: Any) -> tuple[float, float]:
         return np.nan, np.nan
     if row.interval == "sequential":
         return row.lower, row.upper
-    reach = row.std_error * sequence_critical(row.independent_units, row.planned_size, 1 - row.level)
+    reach = row.std_error * sequence_critical(row.independent_units / row.planned_size, 1 - row.level)
     if row.estimand.endswith("_ratio"):
         with np.errstate(over="ignore"):
             return row.estimate * np.exp(-reach), row.estimate * np.exp(reach)

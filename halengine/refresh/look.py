@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import PLANNED_GROWTH, Estimator
+from halengine.estimators.base import Estimator
+from halengine.inference.sequence import PLANNED_GROWTH
 from halengine.pipeline.plan import Plan, schedule
 from halengine.refresh.changes import RowChanges, compare_rows, covariate_drift
 from halengine.results.gather import Gather
@@ -69,6 +70,11 @@ def with_planned_sizes(plan: Plan, cohort: Cohort, sizes: dict[str, int]) -> Pla
     if analyses == plan.analyses:
         return plan
     return Plan(plan.study, analyses, schedule([Gather(analyses=analyses)], cohort))
+
+
+def as_recorded(plan: Plan, cohort: Cohort, record: Manifest) -> Plan:
+    """The plan with its confidence sequences tuned as they were in a past run."""
+    return with_planned_sizes(plan, cohort, record["refresh"]["planned_sizes"])
 
 
 def _has_sequence(analysis: Estimator) -> bool:

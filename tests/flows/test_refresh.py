@@ -3,7 +3,7 @@ from io import StringIO
 import pandas as pd
 import pytest
 
-from halengine.inference.estimate import sequence_critical
+from halengine.inference.sequence import sequence_critical
 from tests.flows.commands import halengine
 from tests.flows.studies import patients
 
@@ -48,7 +48,7 @@ def test_a_history_grows_with_the_data_and_restarts_when_the_past_changes(projec
 
     second = query(project, "from history where sequence = 1 and look = 2").set_index("analysis")
     plain, anytime = second.loc["plain"], second.loc["anytime"]
-    reach = plain["std_error"] * sequence_critical(500, planned_size=5 * 300, alpha=0.05)
+    reach = plain["std_error"] * sequence_critical(500 / (5 * 300), alpha=0.05)
     assert plain["sequence_upper"] == pytest.approx(plain["estimate"] + reach)
     assert anytime["upper"] == pytest.approx(plain["sequence_upper"])
     assert set(query(project, "select kind from drift")["kind"]) == {"covariate", "overlap"}

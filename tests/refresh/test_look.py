@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from halengine.cohort.build import build_cohort
-from halengine.inference.estimate import sequence_critical
+from halengine.inference.sequence import sequence_critical
 from halengine.pipeline.plan import make_plan
 from halengine.pipeline.run import run_jobs
 from halengine.refresh.describe import describe_look
@@ -54,7 +54,7 @@ def test_the_sequence_is_tuned_once_and_starts_at_200_units(store):
 def test_a_ratio_has_its_sequence_on_the_log_scale(store):
     frame = patients(400).assign(y=lambda frame: (frame["y"] > 1).astype(int))
     row = refresh(store, frame, analyses=[{"estimand": "risk_ratio"}], planned_size=1000)[1].iloc[0]
-    reach = row["std_error"] * sequence_critical(400, 1000, 0.05)
+    reach = row["std_error"] * sequence_critical(400 / 1000, 0.05)
     assert np.log([row["sequence_lower"], row["sequence_upper"]]) == pytest.approx(
         np.log(row["estimate"]) + np.array([-reach, reach])
     )

@@ -19,7 +19,7 @@ from halengine.simulation.plan import blinded, plan_simulation
 from halengine.store.base import DamagedError
 from halengine.store.parquet import ParquetStore
 
-NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources"}
+NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources", "min_cell"}
 """What a source's settings change is in its snapshot's key already."""
 CHECK_RETRY_SECONDS = (1, 3)
 """Short, because someone may be waiting. A scheduled run retries for longer."""

@@ -14,6 +14,8 @@ Label = bool | int | float | str
 OutcomeType = Literal["continuous", "binary", "time_to_event"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
+MIN_CELL = 5
+
 
 def _long_form(given: Any) -> Any:
     return {"column": given} if isinstance(given, str) else given
@@ -141,6 +143,8 @@ class Study(Settings):
     """One minus the confidence level."""
     planned_size: Annotated[int, Field(ge=1)] | None = None
     """The number of independent units at which a confidence sequence is tightest."""
+    min_cell: Annotated[int, Field(ge=0)] = MIN_CELL
+    """The least count of people that the outputs show; 0 shows all. It changes no estimate and no hash."""
     protocol: Protocol = Field(default_factory=Protocol)
     simulation: Simulation | None = None
     """Scenarios for the outcome-blind simulation."""
@@ -166,7 +170,7 @@ class Study(Settings):
 
     def planned(self) -> dict[str, Any]:
         """The settings that decide the numbers. Defaults are left out, so a new key changes no hash."""
-        described = {"name", "protocol", "plan_hash", "simulation"}
+        described = {"name", "protocol", "plan_hash", "simulation", "min_cell"}
         return self.model_dump(mode="json", exclude=described, exclude_defaults=True)
 
     def fingerprint(self) -> str:

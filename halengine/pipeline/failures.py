@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from halengine.errors import InputError
+from halengine.results.tables import UndeclaredError
 from halengine.store.base import DamagedError
 
 FRAMES_SHOWN = 6
@@ -30,7 +31,7 @@ def discreetly(doing: str) -> Iterator[None]:
 
 def safe_error(error: Exception, doing: str) -> Exception:
     """Our own errors as they are; for any other, its kind and place."""
-    if isinstance(error, InputError | RunError | DamagedError):
+    if isinstance(error, InputError | RunError | DamagedError | UndeclaredError):
         return error
     kind = PassingError if isinstance(error, ConnectionError | TimeoutError) else RunError
     return kind(f"Failed while {doing}: {_describe(error)}")

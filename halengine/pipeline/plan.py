@@ -10,6 +10,7 @@ from halengine.estimators.resolve import resolve_analyses
 from halengine.pipeline.keys import content_key
 from halengine.pipeline.steps import Step
 from halengine.results.gather import Gather
+from halengine.results.tables import check_tables
 from halengine.spec.study import Study
 from halengine.store.base import Store
 
@@ -29,7 +30,9 @@ class Job:
             return True
         row_level = not isinstance(self.step, Gather)
         inputs = {name: store.read(key, row_level=row_level) for name, key in self.needs.items()}
-        store.write(self.key, self.step.stage, self.step.compute(self.step.view(cohort), inputs))
+        tables = self.step.compute(self.step.view(cohort), inputs)
+        check_tables(tables)
+        store.write(self.key, self.step.stage, tables)
         return False
 
 

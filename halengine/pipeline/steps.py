@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
+from halengine.results.tables import holds_patients
 from halengine.spec.base import Settings
 
 Inputs = Mapping[str, Tables]
@@ -15,7 +16,7 @@ Inputs = Mapping[str, Tables]
 class Step(Settings):
     """Its fields, its view of the cohort and its needs make its key, so equal steps run once.
 
-    A table whose name starts with `row_` has a row for each patient and never leaves the store.
+    Each table that it gives is declared in `halengine.results.tables`.
     """
 
     stage: ClassVar[str]
@@ -42,4 +43,4 @@ class Step(Settings):
 
 
 def is_row_level(table_name: str) -> bool:
-    return table_name.startswith("row_")
+    return holds_patients(table_name)

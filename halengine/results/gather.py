@@ -11,13 +11,8 @@ from halengine.cohort.baseline import Baseline
 from halengine.cohort.cohort import Cohort
 from halengine.estimators.base import Estimator
 from halengine.nuisance.base import Nuisance
-from halengine.pipeline.steps import Inputs, Step, is_row_level
-
-LEADING_COLUMNS = {
-    "estimates": "analysis estimand estimator contrast estimate std_error lower upper p_value n supported",
-    "curves": "analysis estimand x estimate lower upper band_lower band_upper",
-    "findings": "analysis severity code message",
-}
+from halengine.pipeline.steps import Inputs, Step
+from halengine.results.tables import ALWAYS_PRESENT, completed, is_for_readers
 
 
 class Gather(Step):
@@ -40,14 +35,13 @@ class Gather(Step):
         parts = defaultdict(list)
         for tables in [{"layout": cohort.to_tables()["layout"]}, *_told_apart(inputs), cohort.summaries]:
             for name, table in tables.items():
-                if not is_row_level(name) and len(table):
+                if is_for_readers(name) and len(table):
                     parts[name].append(table)
         stacked = {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
-        for name, columns in LEADING_COLUMNS.items():
-            table = stacked.get(name, pd.DataFrame())
-            stacked[name] = table.reindex(columns=list(dict.fromkeys([*columns.split(), *table.columns])))
+        stacked |= {name: pd.DataFrame() for name in ALWAYS_PRESENT if name not in stacked}
+        stacked = {name: completed(name, table) for name, table in stacked.items()}
         # A finding about the data belongs to no one analysis.
-        stacked["findings"] = stacked["findings"].astype("str").fillna({"analysis": ""})
+        stacked["findings"] = stacked["findings"].fillna({"analysis": ""})
         return stacked
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from halengine.arrays import Tables
 from halengine.errors import InputError, did_you_mean
-from halengine.pipeline.steps import is_row_level
+from halengine.results.tables import holds_patients
 
 if TYPE_CHECKING:
     from halengine.pipeline.plan import Plan
@@ -39,11 +39,11 @@ class Results:
     def rows(self, table: str, analysis: str | None = None) -> pd.DataFrame:
         """A patient-level table, such as "used" or "influence", of an analysis; by default, the first."""
         tables = self._stored(analysis)
-        names = [name.removeprefix("row_") for name in tables if is_row_level(name)]
+        names = {name.removeprefix("row_"): name for name in tables if holds_patients(name)}
         if table not in names:
             hint = did_you_mean(table, names) or f" It has: {', '.join(names) or 'none'}."
             raise InputError(f"This analysis has no patient-level table {table!r}.{hint}")
-        return tables[f"row_{table}"].copy()
+        return tables[names[table]].copy()
 
     def predict(self, rows: pd.DataFrame, analysis: str | None = None) -> pd.DataFrame:
         """The conditional effect, with its interval, at each row's modifiers."""

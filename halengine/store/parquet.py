@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from halengine.arrays import Tables
 from halengine.errors import InputError
-from halengine.pipeline.steps import is_row_level
+from halengine.results.tables import holds_patients
 from halengine.store.base import DamagedError
 from halengine.store.codec import decode, encode
 from halengine.store.files import Files
@@ -69,7 +69,7 @@ class ParquetStore:
         return None
 
     def read(self, key: str, *, row_level: bool = True) -> Tables:
-        return self.read_some(key, lambda name: row_level or not is_row_level(name))
+        return self.read_some(key, lambda name: row_level or not holds_patients(name))
 
     def read_some(self, key: str, wanted: Callable[[str], bool]) -> Tables:
         return {

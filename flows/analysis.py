@@ -14,6 +14,7 @@ from halengine.refresh.describe import describe_look
 from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import Look, next_look, with_planned_sizes
 from halengine.report import summary
+from halengine.results.differencing import sendable_tables, with_disclosure
 from halengine.results.manifest import Manifest, key_of, make_manifest, now
 from halengine.results.outputs import replacing, seal, write_run
 from halengine.store.parquet import ParquetStore
@@ -53,7 +54,8 @@ def _publish(manifest: Manifest, look: Look, store: ParquetStore, out: Path) -> 
         results = store.read(key_of(manifest, "report"))
         refresh = describe_look(look, results, manifest["finished"])
         manifest = {"run_id": new_run_id(), **manifest, "refresh": refresh}
-        tables = results | refresh_tables(manifest, earlier_looks(store, manifest))
+        manifest = with_disclosure(manifest, results, look.previous, store)
+        tables = sendable_tables(manifest, store) | refresh_tables(manifest, earlier_looks(store, manifest))
         with replacing(out) as draft:
             write_run(draft, tables, manifest)
             record_run(store, seal(draft, manifest))

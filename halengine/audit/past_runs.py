@@ -7,7 +7,8 @@ from pathlib import Path
 
 from halengine.errors import InputError
 from halengine.refresh.history import refresh_tables
-from halengine.results.manifest import Manifest, key_of
+from halengine.results.differencing import sendable_tables
+from halengine.results.manifest import Manifest
 from halengine.results.outputs import check_folder, file_hash, read_manifest, write_manifest, write_run
 from halengine.store.bundle import write_bundle
 from halengine.store.parquet import ParquetStore, open_store
@@ -42,7 +43,7 @@ def export_run(run: str, address: str, path: Path | None) -> Path:
 
 def _restore_outputs(into: Path, store: ParquetStore, manifest: Manifest, folder: Path | None) -> None:
     """The files that the run wrote. Where a later release draws one differently, its name says so."""
-    tables = store.read(key_of(manifest, "report")) | refresh_tables(manifest, earlier_looks(store, manifest))
+    tables = sendable_tables(manifest, store) | refresh_tables(manifest, earlier_looks(store, manifest))
     write_run(into, tables, {key: value for key, value in manifest.items() if key != "outputs"})
     for file in list(into.iterdir()):
         original = manifest["outputs"].get(file.name)

@@ -19,6 +19,7 @@ from halengine.pipeline.plan import Plan, make_plan
 from halengine.pipeline.progress import progress
 from halengine.pipeline.run import run_jobs
 from halengine.refresh.look import as_recorded
+from halengine.results.disclosure import sent_manifest
 from halengine.results.manifest import Manifest, environment, key_of
 from halengine.results.outputs import MANIFEST_FILE, file_hash, read_manifest
 from halengine.spec.sources import StudyFile
@@ -148,7 +149,7 @@ def _software_changes(record: Manifest) -> Iterator[Difference]:
 
 
 def _edits(outputs: Path, record: Manifest) -> Iterator[Difference]:
-    if changed := _changed_keys(record, read_manifest(outputs)):
+    if changed := _changed_keys(sent_manifest(record), read_manifest(outputs)):
         kind = (
             "plan"
             if any(key.startswith(("study", "analyses", "plan", "seed")) for key in changed)

@@ -36,8 +36,9 @@ def plain(value: float | str | None) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
-def count(value: float | None) -> str:
-    return fixed(value, 0)
+def count(value: float | str | None) -> str:
+    """A count that is hidden comes as text already."""
+    return value if isinstance(value, str) else fixed(value, 0)
 
 
 def percent(share: float | None, decimals: int = 1) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from halengine.arrays import Tables
+from halengine.results.disclosure import Disclosure, sent_manifest
 
 Row = dict[str, Any]
 """A table's row. A gap is `None`."""
@@ -17,18 +18,17 @@ CODE = re.compile(r"[-+.\d]+(e[-+]\d+)?|true|false|yes|no|.", re.IGNORECASE)
 
 class Record:
     def __init__(self, tables: Tables, manifest: dict[str, Any]) -> None:
-        self.manifest = manifest
+        self.manifest = sent_manifest(manifest)
         self.study: Row = manifest["study"]
-        self._tables = tables
-        self._rows: dict[str, list[Row]] = {}
+        self.disclosure = Disclosure(tables, manifest)
 
     def rows(self, table: str, **wanted: Any) -> list[Row]:
-        """The rows with the wanted values; none if the run has no such table."""
-        if table not in self._rows and table in self._tables:
-            cells = self._tables[table].to_numpy(dtype=object, na_value=None, copy=True).tolist()
-            names = list(self._tables[table].columns)
-            self._rows[table] = [dict(zip(names, row, strict=True)) for row in cells]
-        return [row for row in self._rows.get(table, []) if all(row.get(k) == v for k, v in wanted.items())]
+        """The rows with the wanted values; none if the run has no such table.
+
+        They are fit to send, so a count of people may be text, such as "<5", or a gap.
+        """
+        rows = self.disclosure.rows(table)
+        return [row for row in rows if all(row.get(k) == v for k, v in wanted.items())]
 
     def first(self, table: str, **wanted: Any) -> Row | None:
         return next(iter(self.rows(table, **wanted)), None)

@@ -13,6 +13,7 @@ from pathlib import Path
 from halengine.arrays import Tables
 from halengine.errors import InputError
 from halengine.report import write_csv, write_report, write_whole
+from halengine.results.disclosure import disclosed, sent_manifest
 from halengine.results.manifest import MANIFEST_FORMAT, Manifest
 
 MANIFEST_FILE = "manifest.json"
@@ -50,7 +51,7 @@ def replacing(out: Path) -> Iterator[Path]:
 
 def write_run(folder: Path, tables: Tables, manifest: Manifest) -> None:
     write_report(tables, manifest, folder / "report.html")
-    write_tables(folder, tables, RESULT_TABLES)
+    write_tables(folder, {name: disclosed(name, tables, manifest) for name in RESULT_TABLES}, RESULT_TABLES)
 
 
 def write_tables(folder: Path, tables: Tables, names: Sequence[str]) -> None:
@@ -70,7 +71,9 @@ def file_hash(path: Path) -> str | None:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_whole(folder / MANIFEST_FILE, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
+    write_whole(
+        folder / MANIFEST_FILE, json.dumps(sent_manifest(manifest), indent=2, ensure_ascii=False) + "\n"
+    )
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -42,7 +42,7 @@ def test_a_history_grows_with_the_data_and_restarts_when_the_past_changes(projec
     ]
     assert query(project, "select sequence from runs where latest")["sequence"].tolist() == [3]
     assert "Use the confidence sequence" in printed[1]
-    assert "1 revised" in printed[3]
+    assert "<5 revised" in printed[3]
     assert "the plan has changed" in printed[4]
     assert "the plan has changed" in (project.out / "report.html").read_text()
 

@@ -172,7 +172,7 @@ def test_attrition_adds_up_by_source_and_arm():
     attrition = pd.DataFrame(
         [
             ("data", "Drug", "eligibility", "age >= 25", 7),
-            ("data", "(other)", "eligibility", "age >= 25", 3),
+            ("data", "(other)", "eligibility", "age >= 25", 5),
             ("data", "Drug", "analysed", "", 190),
             ("data", "Placebo", "analysed", "", 210),
         ],
@@ -181,9 +181,9 @@ def test_attrition_adds_up_by_source_and_arm():
     results = studies.simple()
     (flow,) = blocks(replace(results, tables=results.tables | {"attrition": attrition}), Flow)
     read, analysed = flow.columns[0][1]
-    assert (read.count, analysed.count) == ("410", "400")
-    assert read.detail == "197 with Drug; 3 in no named arm; 210 with Placebo"
-    assert analysed.excluded == [("10", "did not meet age >= 25", "7 with Drug; 3 in no named arm")]
+    assert (read.count, analysed.count) == ("412", "400")
+    assert read.detail == "197 with Drug; 5 in no named arm; 210 with Placebo"
+    assert analysed.excluded == [("12", "did not meet age >= 25", "7 with Drug; 5 in no named arm")]
 
 
 @pytest.mark.parametrize(

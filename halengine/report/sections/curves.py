@@ -6,12 +6,12 @@ from dataclasses import replace
 from halengine.report import words
 from halengine.report.blocks import Aside, Block, Figure, Table, capped, prose
 from halengine.report.charts import Forest, Interval, Lines, Series
-from halengine.report.numbers import count, plain
+from halengine.report.numbers import ABSENT, count, plain
 from halengine.report.record import Record, Row, distinct, grouped
 from halengine.report.sections.estimates import tests_table
+from halengine.results.small_counts import landmarks
 
 MOST_FIGURES, MOST_ROWS = 12, 30
-TIMES_AT_RISK = 6
 BANDS = "The interval holds at each point singly; the band holds along the whole curve at once."
 
 
@@ -59,7 +59,8 @@ def _survival(record: Record) -> Iterator[Block]:
             # More than two arms' bands would hide one another, so each arm has a figure with control.
             for treated in record.layout["arms"][1:]:
                 yield _survival_figure(record, rows, [] if rows is crude else crude, treated)
-        yield _at_risk(record, crude or next(iter(analyses.values())))
+        if not record.disclosure.described_at:
+            yield _at_risk(record, crude or next(iter(analyses.values())))
 
 
 def _survival_figure(record: Record, rows: list[Row], crude: list[Row], treated: str) -> Figure:
@@ -89,8 +90,7 @@ def _survival_figure(record: Record, rows: list[Row], crude: list[Row], treated:
 
 def _at_risk(record: Record, rows: list[Row]) -> Table:
     name, arms = rows[0]["analysis"], grouped(rows, "contrast")
-    times = sorted({row["x"] for row in rows})
-    chosen = sorted({times[round(k * (len(times) - 1) / (TIMES_AT_RISK - 1))] for k in range(TIMES_AT_RISK)})
+    chosen = landmarks(row["x"] for row in rows)
     follow_up = {row["arm"]: row for row in record.rows("follow_up", analysis=name)}
     body = []
     for arm, own in arms.items():
@@ -101,7 +101,8 @@ def _at_risk(record: Record, rows: list[Row]) -> Table:
     caption = (
         f"Events and censoring up to {words.horizon(record.outcome(name))}, and the number still at risk."
     )
-    return Table(caption, header, body)
+    note = "A dash hides a count from which a small one could be had by subtraction."
+    return Table(caption, header, body, note * any(ABSENT in cells for cells in body))
 
 
 def _doses(record: Record) -> Iterator[Figure]:

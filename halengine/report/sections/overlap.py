@@ -69,7 +69,9 @@ def _weights(record: Record, weights: list[Row]) -> Table:
             count(row["effective_size"]),
             f"{number(row['smallest'], 2)} to {number(row['largest'], 2)}",
             number(row["bound"], 2),
-            Cell(count(row["truncated_rows"]), percent(row["truncated_share"]) * bool(row["truncated_rows"])),
+            Cell(
+                count(row["truncated_rows"]), percent(row["truncated_share"]) * bool(row["truncated_share"])
+            ),
         ]
         for row in shown
     ]

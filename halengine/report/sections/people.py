@@ -15,6 +15,13 @@ def people(record: Record) -> Iterator[Block]:
     sources, note = capped(
         grouped(record.rows("attrition"), "source").items(), MOST_SOURCES, "sources", "attrition"
     )
+    if earlier := record.disclosure.described_at:
+        yield Paragraph(
+            f"The people, their weights and their balance are shown as they were on "
+            f"{words.moment(earlier['finished'])}, and other counts are left out. So few people have changed "
+            "since then, in all or in one arm, that a comparison of the two reports could single them out. "
+            "The estimates use all the current data; unadjusted ones may be rounded."
+        )
     if sources:
         columns = [
             (_title(record, name) * (len(sources) > 1), _stages(record, rows)) for name, rows in sources
@@ -30,6 +37,15 @@ def people(record: Record) -> Iterator[Block]:
         yield _missing(record, gaps)
     elif record.rows("missingness"):
         yield Paragraph("No outcome or covariate is missing among the rows analysed.")
+    if any(map(_hides_counts, [record.rows(name) for name in ("attrition", "baseline", "missingness")])):
+        yield Aside(
+            f"Outside a trial, a count under {record.disclosure.least} is hidden. So is any figure that "
+            "would give it back: that is shown as a lower limit or a dash, or left out of the balance plot."
+        )
+
+
+def _hides_counts(rows: list[Row]) -> bool:
+    return any(isinstance(row.get(key), str) for row in rows for key in ("rows", "n", "count", "missing"))
 
 
 def _title(record: Record, source: str) -> str:
@@ -38,32 +54,30 @@ def _title(record: Record, source: str) -> str:
 
 
 def _stages(record: Record, rows: list[Row]) -> list[Stage]:
-    def total(own: list[Row]) -> str:
-        return count(sum(row["rows"] for row in own))
+    """Each step's first row is its total."""
 
     def by_arm(own: list[Row]) -> str:
-        if not record.layout["arms"]:
-            return ""
         names = {arm: f"with {record.arm(arm)}" for arm in record.layout["arms"]}
         return "; ".join(
-            f"{total(part)} {names.get(arm, 'in no named arm')}" for arm, part in grouped(own, "arm").items()
+            f"{count(row['rows'])} {names.get(row['arm'], 'in no named arm')}"
+            for row in own[1:]
+            if names and row["rows"] is not None
         )
 
-    kept = [row for row in rows if row["step"] == "analysed"]
-    left = grouped(
-        (row for row in rows if row["step"] != "analysed"), lambda row: (row["step"], row["reason"])
-    )
+    steps = grouped(rows, lambda row: (row["step"], row["reason"]))
+    read, kept = steps.pop(("read", "")), steps.pop(("analysed", ""))
     excluded = [
         (
-            total(own),
+            count(own[0]["rows"]),
             f"did not meet {reason}" if step == "eligibility" else f"left out: {reason}",
             by_arm(own),
         )
-        for (step, reason), own in left.items()
+        for (step, reason), own in steps.items()
     ]
+    label = "analysed" if excluded else "analysed; none left out"
     return [
-        Stage("rows read", total(rows), by_arm(rows)),
-        Stage("analysed" if excluded else "analysed; none left out", total(kept), by_arm(kept), excluded),
+        Stage("rows read", count(read[0]["rows"]), by_arm(read)),
+        Stage(label, count(kept[0]["rows"]), by_arm(kept), excluded),
     ]
 
 
@@ -74,7 +88,7 @@ def _baseline(record: Record, groups: list[list[Row]]) -> Table:
     crowded = False
     for name, own in grouped((row for rows in groups for row in rows), "covariate").items():
         levels = grouped(own, "level")
-        common = sorted(levels, key=lambda level: -sum(row["count"] or 0 for row in levels[level]))[
+        common = sorted(levels, key=lambda level: -sum(_size(row["count"]) for row in levels[level]))[
             :MOST_LEVELS
         ]
         crowded |= len(levels) > MOST_LEVELS
@@ -98,6 +112,17 @@ def _baseline(record: Record, groups: list[list[Row]]) -> Table:
     return Table("Baseline characteristics.", header, shown, note, grid=True)
 
 
+def _size(people: int | str | None) -> int:
+    """For ranking: a lower limit stands for itself, and any other hidden count for nothing."""
+    if isinstance(people, str):
+        return int(people[1:].replace(",", "")) if people.startswith(">") else 0
+    return people or 0
+
+
+def _with_share(shown: str, share: float | None) -> str:
+    return shown if share is None else f"{shown} ({percent(share)})"
+
+
 def _group(record: Record, row: Row) -> Cell:
     arm, size = record.arm(row["arm"]) if record.layout["arms"] else "Everyone", f"n = {count(row['n'])}"
     return Cell(row["source"], f"{arm}\n{size}") if record.layout["trial"] else Cell(arm, size)
@@ -113,7 +138,7 @@ def _differences(record: Record) -> tuple[dict[str, Cell], dict[tuple[str, str |
 def _summaries(rows: list[Row]) -> list[str]:
     """One covariate or level in each arm, all to the same decimal places."""
     if rows[0]["level"] is not None:
-        return [f"{count(row['count'])} ({percent(row['share'])})" for row in rows]
+        return [_with_share(count(row["count"]), row["share"]) for row in rows]
     decimals = decimals_for(max(row["sd"] or abs(row["mean"] or 0) for row in rows), 3)
     return [
         ABSENT if row["mean"] is None else f"{fixed(row['mean'], decimals)} ({fixed(row['sd'], decimals)})"
@@ -123,14 +148,17 @@ def _summaries(rows: list[Row]) -> list[str]:
 
 def _missing(record: Record, gaps: list[Row]) -> Table:
     outcomes = {outcome["name"] for outcome in record.layout["outcomes"]}
-    ranked = sorted(gaps, key=lambda row: (row["variable"] not in outcomes, -row["missing"]))
+    ranked = sorted(gaps, key=lambda row: (row["variable"] not in outcomes, -_size(row["missing"])))
     shown, note = capped(ranked, MOST_GAPS, "variables with gaps", "missingness")
     several = record.layout["trial"] is not None
     rows = [
         [
             Cell(row["variable"], f"in {row['source']}" * several),
             "Outcome" if row["variable"] in outcomes else "Covariate",
-            f"{count(row['missing'])} of {count(row['rows'])} ({percent(row['missing'] / row['rows'])})",
+            _with_share(
+                f"{count(row['missing'])} of {count(row['rows'])}",
+                None if isinstance(row["missing"], str) else row["missing"] / row["rows"],
+            ),
         ]
         for row in shown
     ]

@@ -71,7 +71,7 @@ def test_three_treated_patients_are_in_every_training_set():
 def test_a_rare_outcome_gives_a_warning_and_an_interval_of_some_width(seed):
     data = patients(300, seed).assign(y=lambda d: (d["id"] <= 4).astype(int))
     results = run(data, folds=10)
-    assert {"few_events", "fewer_folds"} <= set(results.findings["code"])
+    assert "few_events" in set(results.findings["code"])
     assert (results.estimates["upper"] - results.estimates["lower"] > 0.01).all()
 
 

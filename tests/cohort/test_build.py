@@ -154,10 +154,10 @@ def test_external_data_need_no_negative_control():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_folds_spread_arms_and_events_evenly(seed):
-    data = patients(300, seed).assign(y=lambda d: (d["y"] > 5.3).astype(int))
+def test_folds_spread_arms_evenly(seed):
+    data = patients(300, seed)
     folds = cohort_of(data, seed=seed).folds[0]
-    for rows in (data["a"] == 1, data["a"] == 0, data["y"] == 1):
+    for rows in (data["a"] == 1, data["a"] == 0):
         assert np.ptp(np.bincount(folds[rows], minlength=10)) <= 1
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from textwrap import fill
 
+import numpy as np
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
@@ -49,6 +50,8 @@ def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
         kind = str(outcome.type).replace("_", " ")
         if outcome.type == "binary":
             kind += f", {int((cohort.y(outcome.name) == 1).sum()):,} events"
+        elif outcome.type == "count":
+            kind += f", {np.nansum(cohort.y(outcome.name)):,.0f} events"
         elif outcome.type == "time_to_event":
             kind += f", {int(FollowUp.of(cohort, outcome.name).event.sum()):,} events by the horizon"
         yield "outcome" if place < len(plan.study.outcome) else "negative control", f"{outcome.name}: {kind}"

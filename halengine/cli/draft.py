@@ -14,7 +14,7 @@ import pandas as pd
 from halengine.cohort.cells import Cells
 from halengine.cohort.covariates import meant_as_numbers
 from halengine.cohort.screen import ID_NAME, looks_like_id
-from halengine.cohort.source import LABELS_SHOWN
+from halengine.cohort.source import FEWEST_TO_NAME, LABELS_SHOWN
 from halengine.ingest.preview import preview
 from halengine.ingest.study import UNDECIDED
 
@@ -41,8 +41,6 @@ CLOSING = """\
 # time_zero = ""
 """
 MOST_LEVELS = 50
-FEWEST_TO_NAME = 3
-"""A value that fewer rows share may be one patient's, and is not written out."""
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from halengine.arrays import as_pandas, is_table
 from halengine.cohort import roles, summaries
 from halengine.cohort.cells import as_text
 from halengine.cohort.cohort import Cohort, Layout
 from halengine.cohort.covariates import read_covariate
 from halengine.cohort.outcomes import read_outcome, settle_type
+from halengine.cohort.patterns import spelt_out
 from halengine.cohort.people import admit, check_distinct, order_by_id, read_clusters, read_weights
+from halengine.cohort.repeats import check_repeats
 from halengine.cohort.screen import Columns, redundant
 from halengine.cohort.source import Source, arms_hidden
 from halengine.cohort.splits import draw_folds
@@ -28,6 +31,8 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     The trial's rows come first, then each external source's by name; within a source, rows are in the order
     of their ids if the study has them. `source_row` is a row's position, from 0, in its source's table.
     """
+    frames = _in_order(study, frames)
+    study = spelt_out(study, [str(header) for header in next(iter(frames.values())).columns])
     problems, findings = list(roles.declaration_problems(study)), list(earlier)
     sources = _admit_sources(study, frames, problems, findings)
     layout = Layout(
@@ -35,15 +40,17 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
         arms=tuple(map(as_text, arm_labels(study.treatment))),
         outcomes=tuple(settle_type(outcome, sources[0]) for outcome in study.outcomes),
         trial=study.trial,
+        repeats=study.repeats,
     )
     parts = [_read_source(study, layout, source, place) for place, source in enumerate(sources)]
     if study.id:
         check_distinct(sources, study.id, [part["id"] for part in parts])
-    covariates = {
-        name: read_covariate(sources, name, name in study.categorical, findings) for name in study.covariates
-    }
+    categorical = set(study.categorical)
+    covariates = {name: read_covariate(sources, name, name in categorical) for name in study.covariates}
     refuse(problems)
-    refuse(list(roles.data_problems(layout, parts[0], covariates)))
+    for source, part in zip(sources, parts, strict=True):
+        findings += check_repeats(source, layout, part)
+    refuse([*problems, *roles.data_problems(layout, parts[0], covariates)])
 
     populations = _populations(study, layout, parts)
     folds = draw_folds(study, layout, populations, findings)
@@ -63,7 +70,7 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
 
     covariates = _informative(study, covariates, findings)
     columns |= {f"covariate.{name}": values for name, values in covariates.items()}
-    named_spans = {source.name: span for source, span in zip(sources, spans, strict=True) if len(source)}
+    named_spans = {source: span for source, span in zip(sources, spans, strict=True) if len(source)}
     findings += roles.value_findings(layout, columns, named_spans)
     findings += roles.design_findings(study, layout, populations[0])
     findings += roles.gap_findings(study, covariates)
@@ -88,12 +95,18 @@ def source_order(study: Study, names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: (name != study.trial, name))
 
 
+def _in_order(study: Study, frames: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    if not all(isinstance(name, str) and is_table(frame) for name, frame in frames.items()):
+        raise InputError(
+            "The data must be a pandas DataFrame, a polars or Arrow table, or a dict of them by source name."
+        )
+    return {name: as_pandas(frames[name]) for name in source_order(study, list(frames))}
+
+
 def _admit_sources(
     study: Study, frames: Mapping[str, pd.DataFrame], problems: list[str], findings: list[Finding]
 ) -> list[Source]:
-    if not all(isinstance(name, str) and isinstance(frame, pd.DataFrame) for name, frame in frames.items()):
-        raise InputError("The data must be a pandas DataFrame, or a dict of DataFrames by source name.")
-    sources = [Source(name, frames[name], study, problems) for name in source_order(study, list(frames))]
+    sources = [Source(name, frame, study, problems, findings) for name, frame in frames.items()]
     for source in sources:
         admit(source, study)
         if len(source):
@@ -103,7 +116,7 @@ def _admit_sources(
             findings.append(warning("empty_source", f"{source.title} has no rows to use{counts}."))
         else:
             refuse(
-                [*problems, f"{source.title} has no rows to analyse{counts}. Check the data and any `where`."]
+                [*problems, f"{source.title} has no rows to analyse{counts}. Check the data and any filter."]
             )
     return sources
 

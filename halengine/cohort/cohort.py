@@ -11,8 +11,9 @@ Its columns, of which the first four are always present (`dose` takes the place 
 | `id`, `cluster_id` | Hashes of the declared id and cluster, by which two cohorts can be compared |
 | `probability.<arm>` | The known chance of each arm, control included; missing in external rows |
 | `fold.<repeat>` | Cross-fitting folds |
-| `outcome.<name>` | Floats, missing where unobserved: the value, 0/1, or the follow-up time |
-| `event.<name>` | For a time to event: 1 for the event, 0 for censoring |
+| `outcome.<name>` | Floats, missing where unobserved: the value, 0/1, the count, or the follow-up time |
+| `event.<name>` | For a time to event: 0 for censoring, 1 for the event, 2 for a competing event |
+| `exposure.<name>` | For a count: the time at risk. It may be missing where the count is |
 | `covariate.<name>` | Floats or pandas categories, with their gaps |
 """
 
@@ -44,6 +45,8 @@ class Layout(Settings):
     outcomes: tuple[Outcome, ...]
     """With `type` settled; negative controls included."""
     trial: str | None = None
+    repeats: int | None = None
+    """The number of splits to average, if the study fixes it. Otherwise a fit takes what it needs."""
 
 
 @dataclass(frozen=True, eq=False)

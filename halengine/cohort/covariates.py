@@ -6,41 +6,48 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from halengine.arrays import Floats, Ints
+from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, NUMBER, Cells
-from halengine.cohort.source import DETECTION_LIMIT, NUMBER_WITH_COMMA, Source, name_labels
+from halengine.cohort.source import DETECTION_LIMIT, NUMBER_WITH_COMMA, Source
+from halengine.cohort.spelling import likely_slips
 from halengine.learners.encoding import MAX_LEVELS
-from halengine.results.findings import Finding, note
+from halengine.results.findings import note, warning
 
 PADDED_CODE = re.compile(r"0\d+")
 LOCAL_DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}( .*)?|\d{1,2}[- ]?[a-z]{3}[- ]?\d{2,4}", re.IGNORECASE
 )
 NUMBER_WITH_UNIT = re.compile(r"[$€£]? ?[-+]?[\d.,]+ ?(%|[^\W\d_][^\d\s]*\d?)?")
+BAND = re.compile(r"\d+ ?(\+|(-|\N{EN DASH}|to) ?\d+|(or|and) (more|over|above|older|less|fewer|under))")
+CLOCK = re.compile(r"\d+:\d\d")
 FEW_LEVELS = 20
+SLIPS_SHOWN = 5
 IF_CODES = "; if the values are categories, list the column under `categorical`"
 
 Level = tuple[int, float, str]
 """Tells levels apart and orders them: numbers, then words, then NA, which stands where a gap would."""
 
 
-def read_covariate(
-    sources: list[Source], name: str, declared: bool, findings: list[Finding]
-) -> Floats | pd.Categorical:
+def read_covariate(sources: list[Source], name: str, declared: bool) -> Floats | pd.Categorical:
     """One covariate for all sources, stacked. The first source decides its kind and its levels."""
     columns = [source.cells(name) for source in sources]
     leading = next((cells for cells in columns if not cells.missing.all()), columns[0])
     if declared or leading.categorical:
-        return _categories(sources, name, columns, findings)
+        return _categories(sources, name, columns)
     if _holds_codes(leading):
-        findings.append(note("padded_codes", f"{name!r} has leading zeros, so it is read as a category."))
-        return _categories(sources, name, columns, findings)
+        sources[0].findings.append(
+            note("padded_codes", f"{name!r} has leading zeros, so it is read as a category.")
+        )
+        return _categories(sources, name, columns)
     if leading.text.any() and not meant_as_numbers(leading):
-        return _categories(sources, name, columns, findings)
+        return _categories(sources, name, columns)
     for source, cells in zip(sources, columns, strict=True):
-        if cells.text.any() and _share(cells, LOCAL_DATE) > 0.5:
-            remedy = f"Write dates as YYYY-MM-DD, or set the source's `date_format`{IF_CODES}"
+        if cells.text.any() and not cells.dates and _share(cells, LOCAL_DATE) > 0.5:
+            remedy = source.advice.for_dates + IF_CODES
             source.complain(name, cells.text, "the order of day, month and year is not stated", remedy)
+        elif cells.kind != leading.kind and not cells.text.any():
+            problem = f"these are {cells.kind}s, and the trial has {leading.kind}s"
+            source.complain(name, ~cells.missing, problem, f"Write them as {leading.kind}s here too")
         else:
             source.check_numbers(name, cells, IF_CODES)
     return np.concatenate([cells.numbers for cells in columns])
@@ -64,18 +71,28 @@ def meant_as_numbers(cells: Cells) -> bool:
     """Whether a column with text is a spoilt measurement, which as categories would mislead."""
     labels = cells.labelled()[1]
     numbers = sum(bool(NUMBER.fullmatch(label)) for label in labels)
+    if len(labels) <= FEW_LEVELS and _are_bands(cells):
+        return False
     return (
         (~np.isnan(cells.numbers)).sum() > cells.text.sum()
         or numbers > FEW_LEVELS
         or (numbers > 2 and any(map(DETECTION_LIMIT.fullmatch, labels)))
         or _share(cells, NUMBER, NUMBER_WITH_COMMA, LOCAL_DATE) > 0.5
-        or (len(labels) > FEW_LEVELS and _share(cells, NUMBER_WITH_UNIT) > 0.9)
+        or (len(labels) > FEW_LEVELS and _share(cells, NUMBER_WITH_UNIT, CLOCK) > 0.9)
     )
 
 
-def _categories(
-    sources: list[Source], name: str, columns: list[Cells], findings: list[Finding]
-) -> pd.Categorical:
+def _are_bands(cells: Cells) -> bool:
+    """As in 0, 1, 2 and "3 or more". A range that overlaps the numbers is one patient's vague answer."""
+    codes, labels = cells.labelled()
+    words = [labels[code].casefold() for code in np.unique(codes[cells.text])]
+    if not all(map(BAND.fullmatch, words)):
+        return False
+    ends = [[float(end) for end in re.findall(r"\d+", word)] for word in words]
+    return not any(((cells.numbers >= min(band)) & (cells.numbers <= max(band))).any() for band in ends)
+
+
+def _categories(sources: list[Source], name: str, columns: list[Cells]) -> pd.Categorical:
     stacked, place, names = [], dict[Level, int](), list[str]()
     for source, cells in zip(sources, columns, strict=True):
         codes, labels = cells.labelled()
@@ -84,11 +101,16 @@ def _categories(
             spellings = _spellings(codes, labels, levels)
             place = {level: code for code, level in enumerate(spellings)}
             names = [written[0] for written in spellings.values()]
-            findings += _merged(name, list(spellings.values()))
+            _report_spellings(source, name, cells, list(spellings.values()))
         recoded = np.array([-1 if level is None else place.get(level, -2) for level in levels] + [-1])[codes]
         if place and (recoded == -2).any():
-            problem = f"source {sources[0].name!r} has no level {name_labels(cells, recoded == -2)}"
-            remedy = "Map it to a level of the trial with `recode`, or leave its rows out with `where`"
+            problem = (
+                f"source {sources[0].name!r} has no level for {source.name_values(cells, recoded == -2)}"
+            )
+            remedy = (
+                f"Map it to a level of the trial {source.advice.by_recoding}, "
+                f"or leave its rows out {source.advice.by_filter}"
+            )
             source.complain(name, recoded == -2, problem, remedy)
         stacked.append(np.maximum(recoded, -1))
     return pd.Categorical.from_codes(np.concatenate(stacked), pd.Index(names, dtype="str"), validate=False)
@@ -145,6 +167,30 @@ def _spellings(codes: Ints, labels: list[str], levels: list[Level | None]) -> di
     return {level: list(dict.fromkeys(written[level])) for level in sorted(written)}
 
 
-def _merged(name: str, spellings: list[list[str]]) -> list[Finding]:
-    merged = "; ".join(" and ".join(map(repr, written)) for written in spellings if len(written) > 1)
-    return [note("merged_labels", f"In {name!r}, these are read as one level: {merged}.")] if merged else []
+def _report_spellings(source: Source, name: str, cells: Cells, spellings: list[list[str]]) -> None:
+    """Say which levels were written in several ways, and which look like a slip of another."""
+    codes, labels = cells.labelled()
+
+    def rows_of(written: list[str]) -> Bools:
+        return np.array([label in written for label in labels] + [False])[codes]
+
+    def quoted(label: str) -> str:
+        return repr(label) if source.is_shared(rows_of([label])) else "a rare spelling"
+
+    merged = [" and ".join(dict.fromkeys(map(quoted, ways))) for ways in spellings if len(ways) > 1]
+    if merged:
+        message = f"In {name!r}, these are read as one level: {'; '.join(merged)}."
+        source.findings.append(note("merged_labels", message))
+    counts = Counter[str]()
+    for label, count in zip(labels, np.bincount(codes + 1, minlength=len(labels) + 1)[1:], strict=True):
+        counts[label] += int(count)
+    sizes = {ways[0]: sum(counts[label] for label in ways) for ways in spellings}
+    ways_of = {ways[0]: ways for ways in spellings}
+    for slip, meant in list(likely_slips(sizes))[:SLIPS_SHOWN]:
+        source.findings.append(
+            warning(
+                "similar_levels",
+                f"{source.locate(name, rows_of(ways_of[slip]))}: {quoted(slip)} is nearly {quoted(meant)}, "
+                f"and is read as its own level. If they are one, correct it {source.advice.by_recoding}.",
+            )
+        )

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from halengine.arrays import Bools, Floats, Ints
-from halengine.cohort.cells import BLANKS, as_text
+from halengine.cohort.cells import BLANKS, SHEET_ERRORS, as_text
 from halengine.cohort.source import EXCLUDED, Source
 from halengine.spec.study import Study
 
@@ -25,14 +25,13 @@ def admit(source: Source, study: Study) -> None:
 
 def read_weights(source: Source, name: str) -> Floats:
     weights = source.numbers(name, required=True)
-    source.complain(name, weights < 0, "the weight is negative", "Sampling weights are zero or more")
+    source.complain(name, weights < 0, "the weight is negative", "Correct it: weights are zero or more")
     return weights
 
 
 def read_clusters(source: Source, name: str) -> tuple[Ints, Ints]:
     """Codes from 0 in order of first appearance, and hashes, which other rows do not affect."""
-    labels = _read_ids(source.column(name).array[source.rows])
-    source.require(name, labels.is_null().to_numpy(zero_copy_only=False))
+    labels = _checked_ids(source, name)
     if labels.null_count:
         return np.zeros(len(source), dtype=np.int64), np.zeros(len(source), dtype=np.uint64)
     hashes = _hashes(labels if pa.types.is_integer(labels.type) else pc.utf8_lower(labels))
@@ -41,17 +40,20 @@ def read_clusters(source: Source, name: str) -> tuple[Ints, Ints]:
 
 def order_by_id(source: Source, name: str, *, may_repeat: bool) -> Ints:
     """Sort the source's rows by id, and give a hash of each row's id."""
-    ids = _read_ids(source.column(name).array[source.rows])
-    missing = ids.is_null().to_numpy(zero_copy_only=False)
-    source.require(name, missing)
-    if missing.any():
+    ids = _checked_ids(source, name)
+    if ids.null_count:
         return np.zeros(0, dtype=np.uint64)
     order = _order(ids)
     source.rows, hashes = source.rows[order], _hashes(ids)[order]
     if not may_repeat:
-        remedy = (
-            "Keep one row for each patient or, if patients have several, set `cluster` to this column too"
-        )
+        remedy = "Keep one row for each patient"
+        if not any(outcome.time for outcome in source.study.outcomes):
+            remedy += " or, if the rows are separate measurements, set `cluster` to this column too"
+        else:
+            remedy += (
+                ", from time zero: start-stop rows are not separate patients. If the rows run side by side, "
+                "as two eyes do, give this column as `cluster` and remove `id`"
+            )
         source.complain(name, _repeats(hashes), "there are duplicate ids", remedy)
     return hashes
 
@@ -61,9 +63,20 @@ def check_distinct(sources: list[Source], name: str, ids: list[Ints]) -> None:
     for place, source in enumerate(sources):
         for other, taken in zip(sources[:place], ids, strict=False):
             if len(ids[place]) == len(source):
-                remedy = "Leave these patients out with `where`, or make the ids differ if the people do"
+                remedy = (
+                    f"Leave these rows out {source.advice.by_filter}, or make the ids differ if the people do"
+                )
                 shared = pd.Index(ids[place]).isin(taken)
                 source.complain(name, shared, f"the id is also in source {other.name!r}", remedy)
+
+
+def _checked_ids(source: Source, name: str) -> pa.Array:
+    ids = _read_ids(source.column(name).array[source.rows])
+    source.require(name, np.asarray(ids.is_null()))
+    if not pa.types.is_integer(ids.type):
+        errors = pc.is_in(pc.utf8_lower(ids), pa.array(sorted(SHEET_ERRORS)))
+        source.refuse_sheet_errors(name, np.asarray(errors))
+    return ids
 
 
 def _read_ids(values: pd.api.extensions.ExtensionArray) -> pa.Array:

@@ -7,28 +7,33 @@ import pandas as pd
 
 from halengine.cohort.cells import fold
 from halengine.cohort.cohort import Layout
+from halengine.cohort.leakage import revealing_events, revealing_values
 from halengine.cohort.screen import ID_NAME, Columns, is_copy, looks_like_id, other_units, suspect_values
+from halengine.cohort.source import Source
 from halengine.errors import did_you_mean
 from halengine.results.findings import Finding, note, warning
-from halengine.spec.study import Study
+from halengine.spec.study import Outcome, Study
 
 SURPRISING_Z = 5
+UNEQUAL_MISSING, UNEQUAL_Z = 0.1, 2.58
+"""A difference in the shares missing that earns a warning, and how far beyond chance it must be."""
 
 
 def declaration_problems(study: Study) -> Iterator[str]:
     """Roles that contradict each other, whatever the data."""
     roles = {study.id: "id", study.treatment.column: "treatment"}
     for outcome in study.outcomes:
-        for name in filter(None, (outcome.column, outcome.time, outcome.status)):
+        for name in outcome.columns:
             if fold(name) == fold(study.treatment.column):
                 yield f"{name!r} is both the treatment and an outcome. Correct one of the two."
             roles[name] = "outcome"
+    listed = set(study.covariates)
     taken = {fold(name): role for name, role in roles.items() if name}
     for name in study.covariates:
         if fold(name) in taken:
             yield f"{name!r} is both the {taken[fold(name)]} and a covariate. Leave it out of `covariates`."
     for name in study.categorical:
-        if name not in study.covariates:
+        if name not in listed:
             hint = did_you_mean(name, study.covariates) or " Add it to `covariates`."
             yield f"`categorical` lists {name!r}, which is not a covariate.{hint}"
 
@@ -47,6 +52,7 @@ def data_problems(layout: Layout, primary: Columns, covariates: Columns) -> Iter
             yield f"The outcome {outcome.name!r} is missing in every row. Check the column."
         elif outcome.type == "continuous" and np.fmin.reduce(y) == np.fmax.reduce(y):
             yield f"The outcome {outcome.name!r} is constant, so it can show no effect. Check the column."
+    innocent = dict(covariates)
     for name, values in covariates.items():
         if (
             ID_NAME.fullmatch(name)
@@ -57,12 +63,34 @@ def data_problems(layout: Layout, primary: Columns, covariates: Columns) -> Iter
         for role, target in targets.items():
             if is_copy(values[: len(target)], target):
                 yield f"The covariate {name!r} is a copy of {role}. Leave it out of `covariates`."
+                innocent.pop(name, None)
+    for outcome in layout.outcomes:
+        yield from _giving_away(outcome, primary, innocent)
 
 
-def value_findings(layout: Layout, columns: Columns, spans: dict[str, slice]) -> Iterator[Finding]:
+def _giving_away(outcome: Outcome, primary: Columns, covariates: Columns) -> Iterator[str]:
+    y, role = primary[f"outcome.{outcome.name}"], f"the outcome {outcome.name!r}"
+    if outcome.type == "binary":
+        yield from revealing_events(covariates, y, role)
+        return
+    problems = list(revealing_values(covariates, y, role))
+    if outcome.type == "count":
+        problems += revealing_events(covariates, np.minimum(y, 1), role)
+    elif outcome.type == "time_to_event":
+        status = primary[f"event.{outcome.name}"]
+        endings = [status == 1, status > 0, (status == 1) & (y <= outcome.horizon)]
+        for events in {ending.tobytes(): ending for ending in endings}.values():
+            problems += revealing_events(covariates, events.astype(float), role)
+    yield from dict.fromkeys(problems)
+
+
+def value_findings(layout: Layout, columns: Columns, spans: dict[Source, slice]) -> Iterator[Finding]:
     """Warnings about numeric columns, source by source. The first span is the primary source's."""
     primary, *_ = spans.values()
     binary = {f"outcome.{outcome.name}" for outcome in layout.outcomes if outcome.type == "binary"}
+    stored = {f"outcome.{item.name}": item.columns[0] for item in layout.outcomes} | {
+        "dose": layout.treatment
+    }
     for key, values in columns.items():
         role, _, name = key.partition(".")
         if (
@@ -71,7 +99,7 @@ def value_findings(layout: Layout, columns: Columns, spans: dict[str, slice]) ->
             or isinstance(values, pd.Categorical)
         ):
             continue
-        name = name or layout.treatment
+        name = stored.get(key, name)
         for source, span in spans.items():
             yield from suspect_values(name, values[span], source)
             if span != primary:
@@ -91,6 +119,7 @@ def design_findings(study: Study, layout: Layout, primary: Columns) -> Iterator[
                 f"The outcome {outcome.name!r} has two values, not 0 and 1, and is read as continuous. "
                 'If it is binary, give its `event` and type = "binary".',
             )
+        yield from _unequally_missing(layout, outcome.name, primary)
     if study.treatment.probability and not study.cluster:
         for arm, label in enumerate(layout.arms[1:], start=1):
             chance, count = primary[f"probability.{arm}"], int((primary["arm"] == arm).sum())
@@ -100,6 +129,31 @@ def design_findings(study: Study, layout: Layout, primary: Columns) -> Iterator[
                     f"The arm {label!r} has {count:,} rows; `probability` predicts {chance.sum():,.0f}. "
                     "Check it: a wrong probability biases the result.",
                 )
+
+
+def _unequally_missing(layout: Layout, outcome: str, primary: Columns) -> Iterator[Finding]:
+    missing = np.isnan(primary[f"outcome.{outcome}"])
+    if not missing.any():
+        return
+    if layout.arms:
+        group, names = primary["arm"], [f"in the arm {label!r}" for label in layout.arms]
+    else:
+        group, names = primary["dose"] > np.median(primary["dose"]), ["at low doses", "at high doses"]
+    sizes = np.maximum(np.bincount(group, minlength=len(names)), 1)
+    shares = np.bincount(group, missing, len(names)) / sizes
+    for other in range(1, len(names)):
+        less, more = sorted([0, other], key=lambda place: shares[place])
+        gap, pooled = shares[more] - shares[less], missing[np.isin(group, (less, more))].mean()
+        if gap >= max(
+            UNEQUAL_MISSING, UNEQUAL_Z * np.sqrt(pooled * (1 - pooled) * (1 / sizes[less] + 1 / sizes[more]))
+        ):
+            yield warning(
+                "unequal_missingness",
+                f"The outcome {outcome!r} is missing more often {names[more]} than {names[less]}, by "
+                f"{100 * gap:.0f} percentage points. The estimate assumes that, given treatment and "
+                "covariates, missing outcomes are like observed ones. It is biased if people left because of "
+                "how they fared.",
+            )
 
 
 def gap_findings(study: Study, covariates: Columns) -> Iterator[Finding]:

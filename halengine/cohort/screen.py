@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,42 +10,62 @@ import pandas as pd
 
 from halengine.arrays import Floats, Ints
 from halengine.cohort.cells import as_text
+from halengine.cohort.source import Source
 from halengine.results.findings import Finding, note, warning
 
 Columns = Mapping[str, Any]
 
-_NINES = [10.0**digits - 1 for digits in range(1, 10)]
-MISSING_CODES = frozenset(
+_ONES = [(10.0**digits - 1) / 9 for digits in range(1, 10)]
+_NINES = [9 * ones for ones in _ONES]
+USUAL_CODES = frozenset(
     [*_NINES, *(-code for code in _NINES), 99.9, 999.9, 777, 888, 997, 998, 7777, 8888, 9998, -88, -888]
 )
+"""One such value, far from the rest, is taken for a missing-value code."""
+MISSING_CODES = USUAL_CODES | {
+    sign * code
+    for sign in (1, -1)
+    for code in (
+        *(digit * ones for digit in (5, 6, 7, 8) for ones in _ONES[digit < 7 :]),
+        *(nines - less for nines in _NINES[1:] for less in range(1, 5)),
+        *(77.7, 88.8, 99.9, 99.99, 777.7, 888.8, 999.9, 999.99, 9999.9, 9999.99),
+    )
+}
+"""The others are, if they recur or come with a usual one."""
 ID_NAME = re.compile(r"(.*[ _.]|u?subj(ect)?|pat(ient)?|person|record|p)?id(num)?|seqn|mrn", re.IGNORECASE)
 FEWEST_TO_JUDGE = 20
 GLANCE = 200
 
 
 def likely_missing_codes(values: Floats) -> list[float]:
-    """Values such as 999 that lie further from all the others than those lie from each other."""
+    """Values such as 77 and 99 that lie further from all the others than those lie from each other."""
     if not len(values) or not {np.fmin.reduce(values), np.fmax.reduce(values)} & MISSING_CODES:
         return []
-    coded = np.isin(values, list(MISSING_CODES))
-    rest = values[~coded & ~np.isnan(values)]
-    if len(rest) < FEWEST_TO_JUDGE or rest.min() == rest.max():
-        return []
-    low, high = rest.min(), rest.max()
-    # A 9 is an ordinary count unless it stands very far out.
-    return [
-        code
-        for code in np.unique(values[coded]).tolist()
-        if max(code - high, low - code) > (high - low) * (3 if abs(code) < 10 else 1)
-    ]
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    coded = np.isin(distinct, list(MISSING_CODES))
+    runs = [len(coded) if coded.all() else int(side.argmin()) for side in (coded, coded[::-1])]
+    # Codes hide one another, so every run of them at the two ends is tried, the longest first.
+    for below, above in sorted(product(range(runs[0] + 1), range(runs[1] + 1)), key=sum, reverse=True):
+        kept = slice(below, len(distinct) - above)
+        rest, ends = distinct[kept], np.r_[:below, kept.stop : len(distinct)]
+        if len(rest) < 2 or counts[kept].sum() < FEWEST_TO_JUDGE:
+            continue
+        codes = distinct[ends]
+        # A 9 is an ordinary count unless it stands very far out.
+        far = np.maximum(codes - rest[-1], rest[0] - codes) > np.ptp(rest) * np.where(abs(codes) < 10, 3, 1)
+        recurs = (counts[ends] > 1) & ((codes < 0) | (codes > rest[-1]))
+        if far.all() and (USUAL_CODES & set(codes) or recurs.any()):
+            return codes.tolist()
+    return []
 
 
-def suspect_values(name: str, values: Floats, source: str) -> Iterator[Finding]:
+def suspect_values(name: str, values: Floats, source: Source) -> Iterator[Finding]:
     for code in likely_missing_codes(values):
+        rows = values == code
+        value = as_text(code) if source.is_shared(rows) else "the value"
         yield warning(
             "likely_missing_code",
-            f"{name!r} is {as_text(code)} in {int((values == code).sum()):,} rows of {source!r}, far from "
-            "every other value. If that means missing, declare it under `missing` or leave it blank.",
+            f"{source.locate(name, rows)}: {value} lies far from the others and looks like a missing-value "
+            f"code. If it is one, {source.advice.as_missing}.",
         )
 
 
@@ -108,7 +129,7 @@ def redundant(covariates: Columns) -> Iterator[tuple[str, Finding]]:
             )
 
 
-def other_units(name: str, trial: Floats, external: Floats, source: str) -> Iterator[Finding]:
+def other_units(name: str, trial: Floats, external: Floats, source: Source) -> Iterator[Finding]:
     ours, theirs = trial[~np.isnan(trial)], external[~np.isnan(external)]
     if min(len(ours), len(theirs)) < FEWEST_TO_JUDGE:
         return
@@ -119,7 +140,7 @@ def other_units(name: str, trial: Floats, external: Floats, source: str) -> Iter
     if any(binary) or abs(means[0] - means[1]) > np.sqrt(2) * np.hypot(*sds) or max(sds) > 5 * min(sds):
         yield warning(
             "other_units",
-            f"{name!r} may be in other units, or coded another way, in {source!r}: its mean is "
+            f"{name!r} may be in other units, or coded another way, in {source.name!r}: its mean is "
             f"{means[1]:.3g} (SD {sds[1]:.3g}) there and {means[0]:.3g} (SD {sds[0]:.3g}) in the trial. "
-            "If so, convert it with `scale` or `recode`.",
+            f"If so, convert it {source.advice.by_scaling}.",
         )

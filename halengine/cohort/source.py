@@ -1,14 +1,19 @@
 """One source's table while it is checked: its columns by name, its rows in use, and its problems."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints
-from halengine.cohort.cells import Cells, fold
+from halengine.cohort.advice import FOR_FILES, Advice, advice_for
+from halengine.cohort.cells import SHEET_ERRORS, Cells, Kind, as_number, fold, kind_of
 from halengine.errors import did_you_mean
+from halengine.results.findings import Finding, note
 from halengine.spec.study import Study
 
 # A reader may add these columns, to say where each row was found and why it is not eligible.
@@ -18,14 +23,17 @@ LARGEST = 1e100
 """Beyond this, sums of squares overflow."""
 ROWS_SHOWN = 5
 LABELS_SHOWN = 12
+FEWEST_TO_NAME = 5
+"""A value that fewer patients share may identify one, and no message quotes it."""
 DETECTION_LIMIT = re.compile(r"[<>≤≥]=? ?[-+]?[\d.,]+")
+RETYPED = "A spreadsheet may have changed the cell's format"
 NUMBER_WITH_COMMA = re.compile(r"[-+]?[\d. ]*,[\d.,]+")
 
 
 def columns_used(study: Study, *, external: bool = False) -> list[str]:
     """The columns that a study reads from a source."""
     chances = () if external else study.treatment.probability
-    outcomes = [name for item in study.outcomes for name in (item.column, item.time, item.status)]
+    outcomes = [name for item in study.outcomes for name in item.columns]
     treatment = None if arms_hidden(study, external=external) else study.treatment.column
     names = [study.id, treatment, *outcomes, *study.covariates, study.weights, study.cluster]
     return [name for name in dict.fromkeys([*names, *chances]) if isinstance(name, str)]
@@ -41,12 +49,13 @@ def optional_columns(study: Study, *, external: bool) -> list[str]:
     if not external:
         return []
     needed = columns_used(study.model_copy(update={"negative_control": ()}), external=True)
-    return [item.column for item in study.negative_control if item.column and item.column not in needed]
+    measured = [item for item in study.negative_control if item.column]
+    return [name for item in measured for name in item.columns if name not in needed]
 
 
-def no_such_column(where: str, name: str, headers: Sequence[str]) -> str:
+def no_such_column(where: str, name: str, headers: Sequence[str], advice: Advice = FOR_FILES) -> str:
     # The headers are not listed: in a file that lacks a header row, they are a patient's values.
-    hint = did_you_mean(name, headers) or " Check the name, or map it with `columns`."
+    hint = did_you_mean(name, headers) or f" Check the name, or rename the column {advice.by_renaming}."
     return f"{where} has no column {name!r}.{hint}"
 
 
@@ -71,41 +80,39 @@ def locate(frame: pd.DataFrame, title: str, column: str, positions: Ints) -> str
     return f"{files.iloc[0]}, column {column!r}, {name_rows(rows, len(rows))}{others}"
 
 
-def name_labels(cells: Cells, rows: Bools) -> str:
-    """The labels in these rows, or only their number if they are too many to be categories."""
-    codes, labels = cells.labelled()
-    found = sorted({labels[code] for code in np.unique(codes[rows]) if code >= 0})
-    if len(labels) > max(LABELS_SHOWN, len(codes) // 10) or len(found) > LABELS_SHOWN:
-        return f"{len(found):,} different value{'s' * (len(found) != 1)}"
-    return ", ".join(repr(label[:60]) for label in found)
-
-
 class Source:
-    def __init__(self, name: str, frame: pd.DataFrame, study: Study, problems: list[str]) -> None:
-        self.name, self.frame, self.problems = name, frame, problems
+    def __init__(
+        self, name: str, frame: pd.DataFrame, study: Study, problems: list[str], findings: list[Finding]
+    ) -> None:
+        self.name, self.frame, self.study = name, frame, study
+        self.problems, self.findings, self.advice = problems, findings, advice_for(study)
         self.external = study.trial not in (None, name)
         self.title = f"Source {name!r}" if study.trial or name != "data" else "The data"
         self.rows: Ints = np.arange(len(frame))
         """The positions of the rows in use, in the cohort's order."""
         self.exclusions: list[tuple[str, str, Ints]] = []
         """The step, the reason and the positions of rows that were left out."""
-        headers, optional = frame.columns.tolist(), optional_columns(study, external=self.external)
+        self._headers = defaultdict[str, list[object]](list)
+        for header in frame.columns.tolist():
+            self._headers[fold(str(header))].append(header)
+        optional = optional_columns(study, external=self.external)
         used = columns_used(study, external=self.external)
-        self._columns = {name: self._find(name, headers, name in optional) for name in used}
+        self._columns = {name: self._find(name, name in optional) for name in used}
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _find(self, name: str, headers: list[object], optional: bool) -> pd.Series | None:
+    def _find(self, name: str, optional: bool) -> pd.Series | None:
         """The column of this name or, failing that, the one that differs in letter case or stray spaces."""
-        found: list[object] = [header for header in headers if header == name]
-        found = found or [header for header in headers if fold(str(header)) == fold(name)]
+        alike = self._headers.get(fold(name), [])
+        found = [header for header in alike if header == name] or alike
         if len(found) == 1:
             return self.frame[found[0]]
         if found:
             self.problems.append(f"{self.title} has {len(found)} columns named {name!r}. Keep or rename one.")
         elif not optional:
-            self.problems.append(no_such_column(self.title, name, list(map(str, headers))))
+            headers = list(map(str, self.frame.columns))
+            self.problems.append(no_such_column(self.title, name, headers, self.advice))
         return None
 
     def column(self, name: str) -> pd.Series:
@@ -114,7 +121,49 @@ class Source:
         return pd.Series(np.full(len(self.frame), np.nan)) if column is None else column
 
     def cells(self, name: str) -> Cells:
-        return Cells.of(self.column(name), self.rows)
+        """A column's cells in the rows in use. Whatever its role, how they were read is put on record."""
+        cells = Cells.of(self.column(name), self.rows)
+        if cells.flag:
+            self.findings.append(
+                note("blank_flag", f"{name!r} holds only Y and blanks: a blank is read as no.")
+            )
+        if cells.kind == "duration":
+            self.findings.append(note("duration", f"{name!r} is a length of time, and is counted in days."))
+        if cells.text.any():
+            self.refuse_sheet_errors(name, cells.where(SHEET_ERRORS.__contains__))
+        return cells
+
+    def refuse_sheet_errors(self, name: str, rows: Bools) -> None:
+        remedy = f"Mend its formula, or {self.advice.as_missing}"
+        self.complain(name, rows, "the cell holds a spreadsheet's error, not a value", remedy)
+
+    def is_shared(self, rows: Bools) -> bool:
+        """Whether these rows are of enough patients for a message to quote what they have in common."""
+        if not self.study.id or rows.sum() < FEWEST_TO_NAME:
+            return bool(rows.sum() >= FEWEST_TO_NAME)
+        return self.column(self.study.id).iloc[self.rows[rows]].astype("str").nunique() >= FEWEST_TO_NAME
+
+    def shared_values(self, cells: Cells, rows: Bools) -> list[str]:
+        """The labels in these rows that a message may quote: none, if they are too many to be categories."""
+        codes, labels = cells.labelled()
+        found = [code for code in np.unique(codes[rows]) if code >= 0]
+        if len(labels) > max(LABELS_SHOWN, len(codes) // 10) or len(found) > LABELS_SHOWN:
+            return []
+        return sorted({labels[code] for code in found if self.is_shared(codes == code)})
+
+    def name_values(self, cells: Cells, rows: Bools) -> str:
+        """The common labels in these rows, and the number of the others."""
+        codes, labels = cells.labelled()
+        shared = self.shared_values(cells, rows)
+        others = len({labels[code] for code in np.unique(codes[rows]) if code >= 0}) - len(shared)
+        quoted = ", ".join(repr(label[:60]) for label in shared)
+        if not others:
+            return quoted
+        rest = "a rare value" if others == 1 else f"{others:,} different values"
+        return f"{quoted} and {rest}" if shared else rest
+
+    def locate(self, column: str, rows: Bools) -> str:
+        return locate(self.frame, self.title, column, self.rows[rows])
 
     def exclude(self, step: str, reason: str, rows: Bools) -> None:
         if rows.any():
@@ -123,10 +172,10 @@ class Source:
 
     def complain(self, column: str, rows: Bools, problem: str, remedy: str) -> None:
         """Record a problem in these rows, if there are any, by their numbers and never their values."""
-        if rows.any() and self._columns[column] is not None:
-            self.problems.append(
-                f"{locate(self.frame, self.title, column, self.rows[rows])}: {problem}. {remedy}."
-            )
+        if rows.any() and self._columns.get(column) is not None:
+            message = f"{self.locate(column, rows)}: {problem}. {remedy}."
+            if message not in self.problems:
+                self.problems.append(message)
 
     def numbers(self, name: str, *, required: bool = False) -> Floats:
         """A column that must hold numbers, and if `required` one in every row."""
@@ -137,21 +186,34 @@ class Source:
         return cells.numbers
 
     def require(self, name: str, missing: Bools) -> None:
-        self.complain(name, missing, "the value is missing", "Fill it in, or leave the row out with `where`")
+        remedy = f"Fill it in, or leave the row out {self.advice.by_filter}"
+        self.complain(name, missing, "the value is missing", remedy)
 
     def check_numbers(self, name: str, cells: Cells, otherwise: str = "") -> None:
+        advice = self.advice
         infinite = np.abs(cells.numbers) > LARGEST
         self.complain(name, infinite, "the value is infinite, or nearly", "Correct it, or leave it blank")
         if not cells.text.any():
             return
-        codes, labels = cells.labelled()
-        limit, comma = (
-            np.array([bool(pattern.fullmatch(label)) for label in labels])[codes] & cells.text
-            for pattern in (DETECTION_LIMIT, NUMBER_WITH_COMMA)
-        )
-        problem = "a limit, written with < or >, stands where a number is needed"
-        self.complain(name, limit, problem, f"Choose a number for it with `recode`{otherwise}")
-        remedy = "Convert the column to numbers, or set the source's `decimal`"
-        self.complain(name, comma, "a number is written with a comma", remedy)
-        remedy = f"Correct it, or declare it under `missing` or `recode`{otherwise}"
-        self.complain(name, cells.text & ~limit & ~comma, "there is text where a number is needed", remedy)
+        left = cells.text & ~cells.where(SHEET_ERRORS.__contains__)
+        correct = f"Correct it, or {advice.as_missing}"
+        for test, problem, remedy in (
+            (
+                DETECTION_LIMIT.fullmatch,
+                "a limit, written with < or >, stands where a number is needed",
+                f"Choose a number for it {advice.by_recoding}{otherwise}",
+            ),
+            (NUMBER_WITH_COMMA.fullmatch, "a number is written with a comma", advice.for_commas),
+            *(
+                (partial(_spells, kind), f"a {kind} stands among {cells.kind}s", f"{RETYPED}. {correct}")
+                for kind in get_args(Kind)
+            ),
+            (bool, f"there is text where a {cells.kind} is needed", f"{correct}{otherwise}"),
+        ):
+            found = left & cells.where(test)
+            self.complain(name, found, problem, remedy)
+            left &= ~found
+
+
+def _spells(kind: Kind, word: str) -> bool:
+    return kind_of(word) == kind and not np.isnan(as_number(word))

@@ -4,7 +4,7 @@ import numpy as np
 
 from halengine.arrays import Floats, Ints
 from halengine.cohort.cells import Cells, as_text
-from halengine.cohort.source import Source, name_labels
+from halengine.cohort.source import Source
 from halengine.errors import did_you_mean
 from halengine.spec.study import Label, Treatment
 
@@ -35,18 +35,22 @@ def read_arms(source: Source, treatment: Treatment) -> Ints:
     mostly_named = {0, 1} <= set(np.unique(arm)) and unnamed.mean() < 0.1
     if treatment.control is None and not mostly_named:
         problem = (
-            f"the treatment holds {name_labels(cells, ~cells.missing)}, not 0 and 1, so it has no direction"
+            f"the treatment holds {source.name_values(cells, ~cells.missing)}, not 0 and 1, "
+            "so it has no direction"
         )
         remedy = (
             f'Name the arms, as in treatment = {{ column = "{name}", treated = "...", control = "..." }}, '
             'or give it type = "dose"'
         )
     else:
-        problem = f"the study names no arm for {name_labels(cells, unnamed)}"
+        problem = f"the study names no arm for {source.name_values(cells, unnamed)}"
         unseen = [as_text(label) for code, label in enumerate(arm_labels(treatment)) if code not in arm]
-        others = [label for label in cells.labelled()[1] if f"{label!r}" in problem]
+        others = source.shared_values(cells, unnamed)
         hints = "".join(f"No row is in the arm {label!r}.{did_you_mean(label, others)} " for label in unseen)
-        remedy = f"{hints}Map it with `recode`, add the arm to `treated`, or leave its rows out with `where`"
+        remedy = (
+            f"{hints}Correct it {source.advice.by_recoding}, name it among the arms with `treated` and "
+            f"`control`, or leave its rows out {source.advice.by_filter}"
+        )
     source.complain(name, unnamed, problem, remedy)
     return arm
 

@@ -78,7 +78,8 @@ class Request:
     def coding(self, name: str) -> Coding:
         study, treatment = self.study, self.study.treatment
         named: dict[str | None, list[Label | None]] = {
-            item.column or item.status: [item.event] for item in study.outcomes
+            item.column or item.status: [*(item.event or ()), *(item.competing or ()), *(item.censored or ())]
+            for item in study.outcomes
         }
         named[treatment.column] = [treatment.control, *treatment.treated]
         return replace(

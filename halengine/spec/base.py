@@ -1,6 +1,6 @@
 """The base of all settings, and the translation of validation failures into plain messages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -44,7 +44,9 @@ def listed(given: Any) -> Any:
     """Let a single value stand for a list of one."""
     if given is None:
         return ()
-    return (given,) if isinstance(given, str | int | float | Mapping | BaseModel) else given
+    return (
+        (given,) if isinstance(given, str | Mapping | BaseModel) or not isinstance(given, Iterable) else given
+    )
 
 
 def _describe(error: ErrorDetails, where: str) -> str:

@@ -112,6 +112,11 @@ class StudyFile(Study):
     sources: Annotated[dict[str, Source], Field(min_length=1)]
     """The data, by names of your choice."""
 
+    def stored_name(self, source: str, column: str) -> str:
+        keys = self.sources[source]
+        header = keys.columns.get(column, column)
+        return "" if {column.casefold(), header.casefold()} & set(map(str.casefold, keys.recode)) else header
+
     def planned(self) -> dict[str, Any]:
         """Eligibility and codings are part of the plan. Where the data are kept, and in what form, is not."""
         decisive = {"query", "table", "sheet", "missing", "columns", "recode", "scale", "where"}

@@ -4,14 +4,14 @@ import hashlib
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, model_validator
 
 from halengine.spec.analysis import Learners
 from halengine.spec.base import Settings, listed
 from halengine.spec.simulation import Simulation
 
 Label = bool | int | float | str
-OutcomeType = Literal["continuous", "binary", "time_to_event"]
+OutcomeType = Literal["continuous", "binary", "count", "time_to_event"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 MIN_CELL = 5
@@ -19,6 +19,16 @@ MIN_CELL = 5
 
 def _long_form(given: Any) -> Any:
     return {"column": given} if isinstance(given, str) else given
+
+
+def _short_form(labels: tuple[Label, ...]) -> Any:
+    """A list of one is its value, so that both ways to write it have one `plan_hash`."""
+    return labels[0] if len(labels) == 1 else list(labels)
+
+
+Labels = Annotated[
+    tuple[Label, ...], Field(min_length=1), BeforeValidator(listed), PlainSerializer(_short_form)
+]
 
 
 class Treatment(Settings):
@@ -56,8 +66,14 @@ class Outcome(Settings):
     column: str | None = None
     type: OutcomeType | None = None
     """If omitted, binary when `event` is given or the column is coded 0/1, else continuous."""
-    event: Label | None = None
-    """The value of `column` or `status` that means the event happened."""
+    event: Labels | None = None
+    """The values of `column` or `status` that mean the event happened."""
+    competing: Labels | None = None
+    """The values of `status` for events that rule this one out, such as death from another cause."""
+    censored: Labels | None = None
+    """The values of `status` that mean follow-up was cut short. If omitted, the one value left."""
+    exposure: str | None = None
+    """For a count: the column of each patient's time at risk. If omitted, 1."""
     bounds: tuple[float, float] | None = None
     """The least and greatest value that a continuous outcome can take."""
     time: str | None = None
@@ -81,11 +97,22 @@ class Outcome(Settings):
                 raise ValueError("a time-to-event outcome takes no `column`, `bounds` or other `type`")
         elif self.column is None:
             raise ValueError("give `column`, or `time`, `status`, `event` and `horizon`")
-        elif self.event is not None and self.type == "continuous":
-            raise ValueError("a continuous outcome has no `event`: remove one of the two")
+        elif self.event is not None and self.type in ("continuous", "count"):
+            raise ValueError(f"a {self.type} outcome has no `event`: remove one of the two")
+        elif self.competing or self.censored:
+            raise ValueError("`competing` and `censored` belong to a time-to-event outcome: remove them")
+        if self.exposure and (self.event or self.type not in (None, "count")):
+            raise ValueError('`exposure` belongs to an outcome of type = "count": remove it')
+        lists = [set(codes or ()) for codes in (self.event, self.competing, self.censored)]
+        if len(set().union(*lists)) < sum(map(len, lists)):
+            raise ValueError("a status is in two of `event`, `competing` and `censored`: list it once")
         if self.bounds and (self.bounds[0] >= self.bounds[1] or self.type == "binary"):
             raise ValueError("`bounds` is [lowest, highest], for a continuous outcome")
         return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.time, self.status, self.exposure) if name is not None]
 
     @model_validator(mode="before")
     @classmethod
@@ -121,7 +148,7 @@ class Study(Settings):
     treatment: Annotated[Treatment, BeforeValidator(_long_form)]
     outcome: Annotated[Outcomes, Field(min_length=1)]
     covariates: Columns = ()
-    """Baseline variables to adjust for."""
+    """Baseline variables to adjust for. A pattern such as "dx_*" stands for every matching column."""
     categorical: Columns = ()
     """Covariates whose numbers are codes. Text columns need no listing."""
     negative_control: Outcomes = ()
@@ -151,6 +178,8 @@ class Study(Settings):
     plan_hash: str | None = None
     """Pins the plan: a study whose settings no longer have this hash is refused."""
 
+    _outcome_columns: tuple[str, ...] = PrivateAttr(())
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = [outcome.name for outcome in self.outcomes]
@@ -161,7 +190,17 @@ class Study(Settings):
             raise ValueError(f"`covariates` lists {twice!r} twice: list it once")
         if any(outcome.margin for outcome in self.outcome):
             raise ValueError("`margin` belongs to a `negative_control`: remove it from `outcome`")
+        self._outcome_columns = tuple(name for outcome in self.outcomes for name in outcome.columns)
         return self
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """As declared. A blinded copy keeps them, so that no pattern of covariates can match one."""
+        return self._outcome_columns
+
+    def stored_name(self, source: str, column: str) -> str:
+        """What a source calls a column whose codes it passes on unchanged."""
+        return column
 
     @property
     def outcomes(self) -> tuple[Outcome, ...]:

@@ -117,9 +117,7 @@ class Cells:
             seconds = elapsed.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
             return replace(cls.numeric(seconds[rows] / SECONDS_IN_DAY), kind="date" if dates else "duration")
         codes, labels = _labels(column.array[rows])
-        # The rows left out count too: an N among them shows that a blank is a gap.
-        flag = set(map(str.casefold, labels)) <= BLANKS | FLAGS and is_flag(_labels(column.array)[1])
-        if flag:
+        if flag := is_flag(labels):
             yes = np.array([label.casefold() in FLAGS for label in labels] + [False])[codes]
             codes, labels, flag = yes.astype(np.intp), ["N", "Y"], not yes.all()
         words = [label.casefold() for label in labels]

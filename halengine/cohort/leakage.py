@@ -117,26 +117,38 @@ def _overfits(covariate: Floats | pd.Categorical, rows: int) -> bool:
 
 
 def _computed_from(covariate: Floats | pd.Categorical, y: Floats, seen: Ints) -> bool:
-    return _follows(covariate, y, _spread(seen), fewest=0) and _follows(covariate, y, seen, fewest=FEWEST)
+    if _stretches(covariate, y, _spread(seen)) is None:
+        return False
+    stretches = _stretches(covariate, y, seen) or []
+    sizes = [len(stretch) for stretch in stretches]
+    if sum(sizes) < 2 * FEWEST or sum(sizes) - max(sizes) < FEWEST:
+        return False
+    return len(stretches) > FEW_VALUES or not all(map(_apart, stretches, stretches[1:]))
 
 
-def _follows(covariate: Floats | pd.Categorical, y: Floats, rows: Ints, *, fewest: int) -> bool:
-    """Whether each value of the covariate holds one stretch of the outcome's, in order if numeric."""
+def _stretches(covariate: Floats | pd.Categorical, y: Floats, rows: Ints) -> list[Floats] | None:
+    """The sorted outcomes for each value of the covariate, unless they overlap or are out of its order."""
     values = _as_floats(covariate[rows])
     filled = ~np.isnan(values)
     order = np.argsort(y[rows][filled])
     values, y = values[filled][order], y[rows][filled][order]
     steps = np.diff(values)
     changes = steps != 0
-    if (changes & (np.diff(y) == 0)).any():
-        return False
     if isinstance(covariate, pd.Categorical):
-        if changes.sum() >= max(len(pd.unique(values)), 1):
-            return False
-    elif (steps > 0).any() and (steps < 0).any():
+        in_order = changes.sum() < len(pd.unique(values))
+    else:
+        in_order = (steps >= 0).all() or (steps <= 0).all()
+    return np.split(y, np.flatnonzero(changes) + 1) if in_order and np.diff(y)[changes].all() else None
+
+
+def _apart(lower: Floats, upper: Floats) -> bool:
+    """Whether outcomes thin out between two stretches, as between kinds of patient and not at a cut-off."""
+    if min(len(lower), len(upper)) < FEWEST:
         return False
-    runs = np.diff(np.flatnonzero(np.concatenate([[True], changes, [True]])))
-    return bool(len(values) - runs.max() >= fewest and len(values) >= 2 * fewest)
+    steps = np.diff(np.concatenate([lower, upper]))
+    across = (upper[FEWEST // 2] - lower[-FEWEST // 2] - steps[steps > 0].min()) / FEWEST
+    within = max(np.ptp(np.quantile(side, [0.25, 0.75])) / (len(side) / 2) for side in (lower, upper))
+    return bool(across > 2 * within)
 
 
 def _summands(covariates: Columns, y: Floats, seen: Ints) -> list[str]:

@@ -48,6 +48,13 @@ def test_a_covariate_computed_from_a_measured_outcome_is_refused(later):
     assert "'later'" in refusal(DATA.assign(later=later), covariates=["age", "bmi", "later"])
 
 
+@pytest.mark.parametrize("shift", [5, 6, 7, 50])
+def test_a_covariate_may_part_the_outcomes_into_two_heaps(shift):
+    sick = DATA["id"] % 3 == 0
+    y = np.random.default_rng(shift).normal(size=400) + shift * sick
+    assert "sick" in cohort_of(DATA.assign(sick=sick, y=y), covariates=["sick"]).covariates
+
+
 def test_the_year_of_death_is_no_covariate_of_death(nhefs):
     for name in ("yrdth", "modth"):
         assert name in refusal(nhefs, treatment="qsmk", outcome="death", covariates=["age", name])

@@ -13,6 +13,8 @@ from halengine.results.small_counts import is_small
 from halengine.results.tables import TABLES
 from halengine.store.base import DamagedError, Store
 
+CHANGES = ("added", "removed", "revised", "matured")
+
 
 def with_disclosure(record: Manifest, results: Tables, previous: Manifest | None, store: Store) -> Manifest:
     """The record, with what its outputs may show. `previous` is the study's last published run."""
@@ -21,7 +23,10 @@ def with_disclosure(record: Manifest, results: Tables, previous: Manifest | None
     if previous and previous["plan_hash"] == record["plan_hash"]:
         earlier = state | previous.get("disclosure", {})
         changes = record["refresh"]["changes"]
-        changed = sum(int(row[kind] or 0) for row in changes for kind in ("added", "removed", "revised"))
+        changed = sum(int(row.get(kind) or 0) for row in changes for kind in CHANGES)
+        # An erased patient is gone from the earlier rows too, and so is not among the changes.
+        sizes = [run["refresh"]["estimates"][0]["n"] for run in (previous, record)]
+        changed = changed or abs(sizes[1] - sizes[0])
         state["follows_few"] = is_small(earlier["changed"], least)
         state["changed"] = changed + earlier["changed"] * state["follows_few"]
         described = earlier["described_at"] or {

@@ -24,7 +24,7 @@ __all__ = ["Disclosure", "disclosed", "sent_manifest", "shown_count"]
 
 REFRESH_COUNTS = {
     "history": ["n", "independent_units"],
-    "changes": ["before", "after", "added", "removed", "revised"],
+    "changes": ["before", "after", "added", "removed", "revised", "matured"],
 }
 """These tables come from the records of runs, and not from steps."""
 OF_ALL_SOURCES = ("estimates", "history", "findings", "fusion")
@@ -63,6 +63,8 @@ class Disclosure:
         counts = declared.counts if declared else REFRESH_COUNTS.get(name, [])
         if name == "drift":
             return self._drift(rows)
+        if name == "baseline":
+            rows = [row | {"level": self._lone_levels.get(_level(row), row["level"])} for row in rows]
         if name == "balance":
             return [row | self._balance(row) for row in rows]
         if self.described_at and not (declared and declared.describes):
@@ -124,7 +126,18 @@ class Disclosure:
         """A standardised difference can be solved for the counts behind it."""
         name = row["covariate"].removesuffix(" (missing)")
         level = "(missing)" if name != row["covariate"] else row["level"] or "1"
-        return {"smd_before": None, "smd_after": None} if (name, level) in self._hidden_levels else {}
+        hidden = (name, level) in self._hidden_levels or (name, level) in self._lone_levels
+        return {"smd_before": None, "smd_after": None} if hidden else {}
+
+    @cached_property
+    def _lone_levels(self) -> dict[tuple[str, str], str]:
+        """A stand-in for each level that one person alone has, as its text may be anything, even a name."""
+        lone: dict[tuple[str, str], str] = {}
+        for own in groups(_rows(self._tables.get("baseline", pd.DataFrame())), "covariate"):
+            levels = groups(own, "level")
+            alone = [rows[0] for rows in levels if sum(row["count"] or 0 for row in rows) == 1]
+            lone |= {_level(row): f"(rare level {k})" for k, row in enumerate(alone, 1) if len(levels) > 1}
+        return lone
 
     @cached_property
     def _hidden_levels(self) -> set[tuple[str, str]]:
@@ -170,6 +183,10 @@ def sent_manifest(record: Row) -> Row:
     if "refresh" not in state:
         return record
     return record | {"refresh": state["refresh"], "disclosure": {"described_at": state["described_at"]}}
+
+
+def _level(row: Row) -> tuple[str, str]:
+    return row["covariate"], row["level"]
 
 
 def _rows(table: pd.DataFrame) -> list[Row]:

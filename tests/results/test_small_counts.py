@@ -65,6 +65,16 @@ def test_the_baseline_table_hides_the_count_its_percentage_its_complement_and_it
     assert "East" not in observational().plot("balance").svg
 
 
+@pytest.mark.parametrize("treatment", [{}, {"probability": 0.5}])
+def test_a_level_that_one_person_has_is_not_named(treatment):
+    data = studies.people(randomised=True)
+    data.loc[7, "site"] = "Ada Byron"
+    treatment |= {"column": "arm", "treated": "Drug", "control": "Placebo"}
+    shown = text(studies.run(data, treatment=treatment, learners=LINEAR))
+    assert "Byron" not in shown
+    assert "(rare level 1)" in shown
+
+
 def test_the_tables_in_memory_stay_exact():
     baseline = observational().tables["baseline"]
     assert baseline.query("level == 'East'")["count"].tolist() == [0, 2]

@@ -1,20 +1,27 @@
-"""Finding a past run, and packing it for another machine."""
+"""Finding a past run, and what the store still has of it."""
 
 import re
-import shutil
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from halengine.errors import InputError
-from halengine.refresh.history import refresh_tables
-from halengine.results.differencing import sendable_tables
 from halengine.results.manifest import Manifest
-from halengine.results.outputs import check_folder, file_hash, read_manifest, write_manifest, write_run
-from halengine.store.bundle import write_bundle
-from halengine.store.parquet import ParquetStore, open_store
-from halengine.store.runs import earlier_looks, read_run
+from halengine.results.outputs import read_manifest
+from halengine.store.collect import is_fit
+from halengine.store.parquet import ParquetStore
+from halengine.store.runs import read_run, record_files
 
 RUN_ID = re.compile(r"\d{8}T\d{12}Z-[0-9a-f]+")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """An entry of a run that is not as the run left it."""
+
+    step: Manifest
+    kind: Literal["damaged entry", "freed", "erased"]
+    text: str
 
 
 def find_run(run: str, store: ParquetStore) -> tuple[Manifest, Path | None]:
@@ -28,27 +35,25 @@ def find_run(run: str, store: ParquetStore) -> tuple[Manifest, Path | None]:
     )
 
 
-def export_run(run: str, address: str, path: Path | None) -> Path:
-    store = open_store(address, must_exist=True)
-    manifest, folder = find_run(run, store)
-    path = path or Path(f"{manifest['run_id']}.zip")
-    check_folder(path.parent)
-    if path.exists():
-        raise InputError(f"{path} exists already. Name a new file with --out.")
-    with tempfile.TemporaryDirectory() as outputs:
-        _restore_outputs(Path(outputs), store, manifest, folder)
-        write_bundle(path, store, manifest, Path(outputs))
-    return path
+def losses(store: ParquetStore, record: Manifest) -> list[Loss]:
+    """An erasure is the only one named, as it explains the rest. A freed fit is no loss: it is recomputed."""
+    damaged = [(step, text) for step in record["steps"] if (text := store.damage(step["key"]))]
+    for step in record["steps"]:
+        if all(step is not other for other, _ in damaged) and store.alteration(step["key"]) == "erased":
+            return [Loss(step, "erased", "a patient has been erased from its rows, with `halengine erase`.")]
+    found = []
+    # A bundle leaves out freed fits, and a look that is restored after a retraction does not get them back.
+    fits_may_go = "bundled" in record or "restores" in record
+    superseded = bool(damaged) and _has_successor(store, record)
+    for step, text in damaged:
+        may_go = (superseded and step["stage"] != "report") or (fits_may_go and is_fit(step))
+        if not (may_go and store.is_absent(step["key"])):
+            found.append(Loss(step, "damaged entry", f"{step['label']}: {text}"))
+        elif not is_fit(step) and not any(loss.kind == "freed" for loss in found):
+            found.append(Loss(step, "freed", "its rows have been removed, as `halengine gc --keep` does."))
+    return found
 
 
-def _restore_outputs(into: Path, store: ParquetStore, manifest: Manifest, folder: Path | None) -> None:
-    """The files that the run wrote. Where a later release draws one differently, its name says so."""
-    tables = sendable_tables(manifest, store) | refresh_tables(manifest, earlier_looks(store, manifest))
-    write_run(into, tables, {key: value for key, value in manifest.items() if key != "outputs"})
-    for file in list(into.iterdir()):
-        original = manifest["outputs"].get(file.name)
-        if folder and original and file_hash(folder / file.name) == original:
-            shutil.copyfile(folder / file.name, file)
-        elif file_hash(file) != original:
-            file.rename(file.with_name(f"redrawn-{file.name}"))
-    write_manifest(into, manifest)
+def _has_successor(store: ParquetStore, record: Manifest) -> bool:
+    """Nothing of a study's last run is ever freed."""
+    return max(record_files(store, record["study"]["name"]), default="") > record["run_id"]

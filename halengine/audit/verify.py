@@ -4,7 +4,7 @@ Only the record and the snapshots are relied on, never a step's key, so a later 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,15 @@ import pandas as pd
 
 from halengine.arrays import Tables
 from halengine.audit.comparison import table_differences
-from halengine.audit.past_runs import find_run
+from halengine.audit.environment import PYTHON_FILE, rebuild_command
+from halengine.audit.past_runs import find_run, losses
+from halengine.audit.recompute import computed, past_plan
 from halengine.errors import InputError
-from halengine.ingest import fuse, load_study, open_source
-from halengine.pipeline.plan import Plan, make_plan
-from halengine.pipeline.progress import progress
-from halengine.pipeline.run import run_jobs
-from halengine.refresh.look import as_recorded
+from halengine.ingest import load_study, open_source
 from halengine.results.disclosure import sent_manifest
 from halengine.results.manifest import Manifest, environment, key_of
 from halengine.results.outputs import MANIFEST_FILE, file_hash, read_manifest
 from halengine.spec.sources import StudyFile
-from halengine.store.base import MemoryStore
 from halengine.store.bundle import STORE_FOLDER, unpacked
 from halengine.store.parquet import ParquetStore, open_store
 
@@ -46,6 +43,7 @@ class Verdict:
     differences: list[Difference]
     agreement: str = ""
     """How closely the numbers agreed, if they did."""
+    advice: str = ""
 
     @property
     def passed(self) -> bool:
@@ -56,7 +54,8 @@ class Verdict:
             f"{'Verified' if self.passed else 'NOT VERIFIED'}: run {self.run_id}. {self.agreement}".rstrip()
         ]
         ordered = sorted(self.differences, key=lambda difference: not difference.fails)
-        return "\n".join(lines + [f"- {difference.kind}: {difference.text}" for difference in ordered])
+        lines += [f"- {difference.kind}: {difference.text}" for difference in ordered]
+        return "\n".join([*lines, self.advice]).rstrip()
 
 
 def verify_run(run: str, address: str, study_file: Path | None = None, jobs: int = 1) -> Verdict:
@@ -64,54 +63,55 @@ def verify_run(run: str, address: str, study_file: Path | None = None, jobs: int
     if Path(run).is_file() and Path(run).name != MANIFEST_FILE:
         with unpacked(Path(run)) as folder:
             store = open_store(folder / STORE_FOLDER, must_exist=True)
-            return _verify(store, *find_run(str(folder), store), study_file, jobs)
+            record, _ = find_run(str(folder), store)
+            verdict = _verify(store, record, folder, study_file, jobs)
+            if not (folder / PYTHON_FILE).is_file():
+                return verdict
+            command = rebuild_command(Path(run), (folder / PYTHON_FILE).read_text(errors="replace"))
+            whose = "made the run" if "engine" in record else "exported the run"
+            return replace(
+                verdict, advice=f"To rebuild the software that {whose}, and verify with it:\n{command}"
+            )
     store = open_store(address, must_exist=True)
     record, outputs = find_run(run.removesuffix(MANIFEST_FILE) or ".", store)
     recorded = Path(record["study_file"] or "")
-    return _verify(store, record, outputs, study_file or (recorded if recorded.is_file() else None), jobs)
+    verdict = _verify(store, record, outputs, study_file or (recorded if recorded.is_file() else None), jobs)
+    kinds = {difference.kind for difference in verdict.differences}
+    if "engine" in record and "software" in kinds and not kinds & {"freed", "erased"}:
+        advice = "To use the software that made the run, `halengine export` it and verify the bundle."
+        return replace(verdict, advice=advice)
+    return verdict
 
 
 def _verify(
     store: ParquetStore, record: Manifest, outputs: Path | None, study_file: Path | None, jobs: int
 ) -> Verdict:
-    software = list(_software_changes(record))
-    damage = {step["key"]: (step, text) for step in record["steps"] if (text := store.damage(step["key"]))}
+    software, lost = list(_software_changes(record)), losses(store, record)
     differences = [
-        *(Difference("damaged entry", f"{step['label']}: {text}", True) for step, text in damage.values()),
+        *(Difference(loss.kind, loss.text, True) for loss in lost),
         *(_edits(outputs, record) if outputs else ()),
         *(_changes_since(study_file, record) if study_file else ()),
         *software,
     ]
-    if damage.keys() & {key_of(record, "report"), *(source["key"] for source in record["inputs"])}:
+    if any(loss.step["stage"] in ("ingest", "report") or loss.kind == "erased" for loss in lost):
         return Verdict(
             record["run_id"], differences, "Without its snapshots and results, nothing was recomputed."
         )
     try:
-        plan, again = _recompute(store, record, jobs)
+        plan, cohort = past_plan(store, record, recorded_folds=bool(software))
+        again = computed(plan, cohort, jobs).read(plan.jobs[-1].key)
     except InputError as error:
         refusal = Difference("plan", f"this release refuses the recorded study. {error}", True)
         return Verdict(record["run_id"], [*differences, refusal])
     resolved = [analysis.model_dump(mode="json") for analysis in plan.analyses]
     if changed := _changed_keys(record["analyses"], resolved, "analyses"):
         differences.append(Difference("plan", f"this release settles {', '.join(changed)} differently."))
-    numbers, agreement = _compare(store.read(key_of(record, "report")), again, same_software=not software)
+    # The layout repeats settings, to which a later release may add.
+    original = store.read_some(key_of(record, "report"), lambda name: name != "layout")
+    if "bundled" in record:  # a message may name the rows of a file, which a bundle does not number
+        original["findings"] = original["findings"].drop(columns="message")
+    numbers, agreement = _compare(original, again, same_software=not software)
     return Verdict(record["run_id"], differences + numbers, agreement)
-
-
-def _recompute(store: ParquetStore, record: Manifest, jobs: int) -> tuple[Plan, Tables]:
-    study = StudyFile.parse(record["study"] | {"plan_hash": None})
-    cohort = fuse(study, {source["source"]: store.read(source["key"]) for source in record["inputs"]})
-    plan = as_recorded(make_plan(study, cohort), cohort, record)
-    labels = {job.key: job.label for job in plan.jobs}
-    with progress("Recomputing", len(labels)) as advance:
-
-        class Watched(MemoryStore):
-            def write(self, key: str, stage: str, tables: Tables) -> None:
-                super().write(key, stage, tables)
-                advance(labels[key])
-
-        run_jobs(plan.jobs, cohort, fresh := Watched(), jobs)
-    return plan, fresh.read(plan.jobs[-1].key)
 
 
 def _compare(original: Tables, again: Tables, *, same_software: bool) -> tuple[list[Difference], str]:
@@ -149,7 +149,8 @@ def _software_changes(record: Manifest) -> Iterator[Difference]:
 
 
 def _edits(outputs: Path, record: Manifest) -> Iterator[Difference]:
-    if changed := _changed_keys(sent_manifest(record), read_manifest(outputs)):
+    sent = {key: value for key, value in sent_manifest(record).items() if key != "bundled"}
+    if changed := _changed_keys(sent, read_manifest(outputs)):
         kind = (
             "plan"
             if any(key.startswith(("study", "analyses", "plan", "seed")) for key in changed)
@@ -158,11 +159,20 @@ def _edits(outputs: Path, record: Manifest) -> Iterator[Difference]:
         yield Difference(
             kind, f"{MANIFEST_FILE} differs from the store's record in {', '.join(changed)}.", True
         )
-    for name, original in record["outputs"].items():
+    bundled = {name: digest for name, digest in record.get("bundled", {}).items() if name != MANIFEST_FILE}
+    for name, original in (record["outputs"] | bundled).items():
         found = file_hash(outputs / name)
-        if found != original:
-            text = f"{name} is not the file that the run wrote." if found else f"{name} is absent."
-            yield Difference("output", text, found is not None)
+        if found and found != original:
+            yield Difference("output", f"{name} is not the file that the run wrote.", True)
+        elif not found:
+            # The original may have been replaced by a later run's before this one was exported.
+            lost_before = name not in bundled if bundled else (outputs / f"redrawn-{name}").is_file()
+            text = (
+                f"{name} was no longer at hand when the run was exported."
+                if lost_before
+                else f"{name} is absent."
+            )
+            yield Difference("output", text, not lost_before)
 
 
 def _changes_since(study_file: Path, record: Manifest) -> Iterator[Difference]:

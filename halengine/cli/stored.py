@@ -61,9 +61,9 @@ def export(
     store: Store = DEFAULT_STORE,
 ) -> None:
     """Pack a run into a bundle that verifies elsewhere."""
-    from halengine.audit.past_runs import export_run
+    from halengine.audit.export import export_run
 
-    print(f"Wrote {export_run(run, store, out)}. It holds patient rows: share it as you would the data.")
+    print(export_run(run, store, out))
 
 
 @commands.command("gc")
@@ -86,3 +86,24 @@ def collect(
 
     freed = collect_garbage(open_store(store, must_exist=True), keep=keep, dry_run=dry_run)
     print(f"{'Would free' if dry_run else 'Freed'} {freed.entries:,} entries, {freed.size / 1e6:,.1f} MB.")
+
+
+@commands.command()
+def erase(
+    patient: Annotated[str, typer.Argument(metavar="ID", help="As it is in the study's `id` column.")],
+    store: Store = DEFAULT_STORE,
+    study: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Search only this study, if others use the id too.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which runs hold the patient.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Pass over the leases of runs, and delete what is damaged.")
+    ] = False,
+) -> None:
+    """Remove one patient's rows from a store, for good."""
+    from halengine.audit.erase import erase_patient
+    from halengine.store.parquet import open_store
+
+    print(
+        erase_patient(open_store(store, must_exist=True), patient, study=study, dry_run=dry_run, force=force)
+    )

@@ -1,6 +1,5 @@
 """One source of a study, from its files' hashes to its typed table."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,8 +19,7 @@ from halengine.ingest.files import Found, Hashed, find_files
 from halengine.ingest.join import run_query
 from halengine.ingest.raw import Raw
 from halengine.ingest.request import Request
-from halengine.pipeline.keys import content_key
-from halengine.query import sql
+from halengine.pipeline.keys import code_digest, content_key
 from halengine.results.findings import Finding, findings_table, note
 from halengine.spec.sources import StudyFile
 
@@ -129,10 +127,7 @@ def read_cohort(study: StudyFile, folder: Path) -> Cohort:
 
 @cache
 def _reader_fingerprint() -> str:
-    digest = hashlib.sha256(" ".join(map(version, READER_PACKAGES)).encode())
-    for path in [Path(sql.__file__), *sorted(Path(__file__).parent.glob("*.py"))]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return " ".join([*map(version, READER_PACKAGES), code_digest(__name__)])
 
 
 def _unapplied_criteria(request: Request) -> list[Finding]:

@@ -13,7 +13,7 @@ from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
 from halengine.cohort.source import ROW
 from halengine.ingest import fuse, load_study, open_source
-from halengine.pipeline.keys import content_key, table_digest
+from halengine.pipeline.keys import code_digest, content_key, table_digest
 from halengine.pipeline.plan import Plan, make_plan
 from halengine.simulation.plan import blinded, plan_simulation
 from halengine.store.base import DamagedError
@@ -89,7 +89,8 @@ class Intake:
     @property
     def cohort_key(self) -> str:
         settings = self._reading.model_dump(mode="json", exclude=NO_BEARING_ON_COHORT)
-        return content_key("fuse", settings, [(name, self.input(name).key) for name in self.study.sources])
+        snapshots = [(name, self.input(name).key) for name in self.study.sources]
+        return content_key("fuse", code_digest(fuse.__module__), settings, snapshots)
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -113,7 +114,7 @@ class Intake:
 
     def _stored(self, key: str) -> Tables | None:
         with suppress(DamagedError):
-            return self.store.read(key)
+            return None if self.store.alteration(key) else self.store.read(key)
         return None
 
 

@@ -4,29 +4,38 @@ import hashlib
 import json
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from halengine.pipeline.code import engine_source, source_digest
+
 NUMERICAL_PACKAGES = ("numba", "numpy", "scikit-learn", "scipy")
+KEY_LENGTH = 32
 SHORT_COLUMN = 1000
 """Below this, text is hashed faster than it is coded."""
 
 
 def content_key(*parts: Any) -> str:
-    """The key of a result that depends on `parts`, which are JSON values, and on the engine."""
-    return hashlib.sha256(json.dumps([engine_fingerprint(), *parts], sort_keys=True).encode()).hexdigest()
+    """The key of a result that depends on `parts`, which are JSON values. Short, to name a folder."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:KEY_LENGTH]
+
+
+def code_digest(*modules: str) -> str:
+    """Changes with any code that these modules can reach, so that no cached result is stale."""
+    return f"{source_digest(*modules)} {_numerical_versions()}"
 
 
 @cache
 def engine_fingerprint() -> str:
-    """Changes with the engine's source or its numerical libraries, so that no cached result is stale."""
-    digest = hashlib.sha256(" ".join(version(name) for name in NUMERICAL_PACKAGES).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+    """Changes with any of the engine's source, or its numerical libraries."""
+    return hashlib.sha256(json.dumps([_numerical_versions(), engine_source()]).encode()).hexdigest()
+
+
+@cache
+def _numerical_versions() -> str:
+    return " ".join(map(version, NUMERICAL_PACKAGES))
 
 
 def column_digest(column: pd.Series) -> str:

@@ -1,13 +1,15 @@
 """The plan: a study's steps under content keys, with shared needs merged. It knows no runner."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+
+from pydantic import BaseModel
 
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError
 from halengine.estimators.base import Estimator
 from halengine.estimators.resolve import resolve_analyses
-from halengine.pipeline.keys import content_key
+from halengine.pipeline.keys import code_digest, content_key
 from halengine.pipeline.steps import Step
 from halengine.results.gather import Gather
 from halengine.results.tables import check_tables
@@ -68,7 +70,7 @@ def schedule(steps: list[Step], cohort: Cohort) -> tuple[Job, ...]:
         recipe = step.recipe()
         if recipe not in jobs:
             needs = {name: add(need) for name, need in step.needs(cohort).items()}
-            key = content_key(recipe, step.view(cohort).key, needs)
+            key = content_key(recipe, code_digest(*_modules_of(step)), step.view(cohort).key, needs)
             jobs[recipe] = Job(step, step.label(cohort), key, needs)
             depth[key] = 1 + max((depth[need] for need in needs.values()), default=0)
         return jobs[recipe].key
@@ -76,3 +78,13 @@ def schedule(steps: list[Step], cohort: Cohort) -> tuple[Job, ...]:
     for step in steps:
         add(step)
     return tuple(sorted(jobs.values(), key=lambda job: depth[job.key]))
+
+
+def _modules_of(value: object) -> Iterator[str]:
+    """Where a step's class is defined, and the classes of the settings that it holds."""
+    if isinstance(value, BaseModel):
+        yield from (kind.__module__ for kind in type(value).__mro__ if kind not in BaseModel.__mro__)
+        value = dict(value)
+    if isinstance(value, dict | tuple | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _modules_of(part)

@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Tables
+from halengine.audit.past_runs import losses
 from halengine.cohort.cohort import Cohort
+from halengine.errors import InputError
 from halengine.refresh.history import look_rows
 from halengine.results.manifest import Manifest, key_of
-from halengine.store.base import DamagedError
+from halengine.store.base import DamagedError, MemoryStore
+from halengine.store.collect import is_fit
 from halengine.store.parquet import ParquetStore
 
 logger = logging.getLogger(__name__)
@@ -80,6 +83,7 @@ class _Entries:
     def __init__(self, store: ParquetStore) -> None:
         self._store = store
         self._read = cache(lambda key, name: store.read_some(key, name.__eq__).get(name))
+        self._last_refitted: dict[str, MemoryStore] = {}
         self.names = cache(self._names)
         self.row_views: dict[str, Callable[[Manifest], Iterator[pd.DataFrame]]] = {
             "cohorts": lambda run: iter([self._cohort(run).frame]),
@@ -114,6 +118,8 @@ class _Entries:
         return (table for _, table in self._of_stage(run, "report", name))
 
     def _cohort(self, run: Manifest) -> Cohort:
+        if self._store.is_absent(key_of(run, "fuse")):
+            raise DamagedError(losses(self._store, run)[0].text)
         return Cohort.from_tables(
             {name: self._read(key_of(run, "fuse"), name) for name in ("row_cohort", "layout")}
         )
@@ -143,8 +149,33 @@ class _Entries:
 
     def _of_stage(self, run: Manifest, stage: str, name: str) -> Iterator[tuple[Manifest, pd.DataFrame]]:
         for step in run["steps"]:
-            if step["stage"] == stage and (table := self._read(step["key"], name)) is not None:
+            if step["stage"] == stage and (table := self._table(run, step, name)) is not None:
                 yield step, table
+
+    def _table(self, run: Manifest, step: Manifest, name: str) -> pd.DataFrame | None:
+        if is_fit(step) and self._store.is_absent(step["key"]):
+            return self._refitted(run).read(step["key"]).get(name)
+        return self._read(step["key"], name)
+
+    def _refitted(self, run: Manifest) -> MemoryStore:
+        """The fits of an earlier look are not kept. Equal keys show that these are the same again."""
+        from halengine.audit.recompute import computed, past_plan
+
+        if run["run_id"] not in self._last_refitted:
+            for loss in losses(self._store, run):
+                raise DamagedError(loss.text)
+            other_software = "its fits were freed, and only the software that made them can refit them."
+            try:
+                plan, cohort = past_plan(self._store, run)
+            except InputError:
+                raise DamagedError(other_software) from None
+            if {step["key"] for step in run["steps"] if is_fit(step)} - {job.key for job in plan.jobs}:
+                raise DamagedError(other_software)
+            logger.warning(
+                "Refitting run %s, whose fits were freed. --run reads one run alone.", run["run_id"]
+            )
+            self._last_refitted = {run["run_id"]: computed(plan, cohort)}
+        return self._last_refitted[run["run_id"]]
 
     def _origin(self, run: Manifest, step: Manifest, rows: int) -> pd.DataFrame:
         """Where the rows that a step saw came from."""

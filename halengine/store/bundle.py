@@ -1,4 +1,4 @@
-"""A bundle: one run's outputs, and a store that holds that run alone, as a zip file."""
+"""A bundle: one run's outputs, its software and a store that holds that run alone, as a zip file."""
 
 import os
 import tempfile
@@ -8,29 +8,19 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from halengine.errors import InputError
-from halengine.results.manifest import Manifest
 from halengine.store.base import DamagedError
-from halengine.store.parquet import FORMAT_FILE, ParquetStore, index_of
-from halengine.store.runs import record_file
 
 STORE_FOLDER = "store"
 
 
-def write_bundle(path: Path, store: ParquetStore, manifest: Manifest, outputs: Path) -> None:
+def write_bundle(path: Path, folder: Path) -> None:
     """The file holds patient rows, so only its owner may read it."""
-    names = [FORMAT_FILE, record_file(manifest)]
-    for step in manifest["steps"]:
-        if damage := store.damage(step["key"]):
-            raise DamagedError(f"The step {step['label']!r} cannot be exported: {damage}")
-        names += [index_of(step["key"]), *store.contents(step["key"]).values()]
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
     try:
         with os.fdopen(descriptor, "wb") as file, ZipFile(file, "w") as bundle:
-            for output in sorted(outputs.iterdir()):
-                bundle.write(output, output.name)
-            for name in dict.fromkeys(names):
-                bundle.writestr(f"{STORE_FOLDER}/{name}", store.files.read(name).to_pybytes())
+            for member in sorted(member for member in folder.rglob("*") if member.is_file()):
+                bundle.write(member, member.relative_to(folder).as_posix())
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)

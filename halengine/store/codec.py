@@ -22,7 +22,7 @@ def encode(frame: pd.DataFrame) -> pa.Buffer:
     pq.write_table(
         table.replace_schema_metadata(metadata),
         sink,
-        compression="snappy",
+        compression="zstd",
         use_dictionary=[field.name for field in table.schema if pa.types.is_dictionary(field.type)],
         write_statistics=False,
     )

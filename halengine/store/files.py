@@ -1,10 +1,13 @@
 """Whole files under one root, on disk or in S3-compatible storage."""
 
+import errno
 import hashlib
 import json
 import os
+import re
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -17,6 +20,11 @@ from halengine.store.base import DamagedError
 
 PRIVATE = 0o700
 S3_OPTIONS = ("endpoint_override", "region", "scheme")
+S3_DENIAL = re.compile("ACCESS_DENIED|Access Denied")
+
+
+class ReadOnlyError(InputError):
+    """The store refused a change."""
 
 
 class Listed(NamedTuple):
@@ -40,18 +48,29 @@ class Files:
             self._system, self._root = _open_s3(self.address)
 
     def read(self, name: str) -> pa.Buffer:
-        with self._system.open_input_file(f"{self._root}/{name}") as file:
-            return file.read_buffer()
+        try:
+            with self._system.open_input_file(f"{self._root}/{name}") as file:
+                return file.read_buffer()
+        except OSError as error:
+            # Keys that may list only a prefix are told "denied" of an object that is absent.
+            if self.is_local or not _is_denial(error) or self._is_listed(name):
+                raise
+            raise FileNotFoundError(name) from None
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
-        if self.is_local:
-            self._write_local(Path(self._root, name), content)
-        else:
-            with self._system.open_output_stream(f"{self._root}/{name}", compression=None) as file:
-                file.write(content)
+        with self._changing():
+            if self.is_local:
+                self._write_local(Path(self._root, name), content)
+            else:
+                with self._system.open_output_stream(f"{self._root}/{name}", compression=None) as file:
+                    file.write(content)
 
     def exists(self, name: str) -> bool:
-        return self._system.get_file_info(f"{self._root}/{name}").is_file
+        return Path(self._root, name).is_file() if self.is_local else self._is_listed(name)
+
+    def modified(self, name: str) -> float:
+        """By the store's own clock."""
+        return self._system.get_file_info(f"{self._root}/{name}").mtime_ns / 1e9
 
     def under(self, folder: str) -> list[Listed]:
         """Every file below a folder, by name."""
@@ -63,12 +82,18 @@ class Files:
         )
 
     def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError):
+        with self._changing(), suppress(FileNotFoundError):
             self._system.delete_file(f"{self._root}/{name}")
 
     def delete_folder(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self._system.delete_dir(f"{self._root}/{name}")
+        with self._changing(), suppress(FileNotFoundError):
+            try:
+                self._system.delete_dir(f"{self._root}/{name}")
+            except OSError as error:
+                if self.is_local or not _is_denial(error):
+                    raise
+                for file in self.under(name):  # a service may judge a batch by the rights to the bucket
+                    self.delete(file.name)
 
     def write_document(self, name: str, content: dict[str, Any]) -> None:
         """Write JSON with a checksum of its own."""
@@ -80,6 +105,23 @@ class Files:
             if document["sha256"] == _checksum(document["content"]):
                 return document["content"]
         raise DamagedError(f"{name} does not match its checksum.")
+
+    def _is_listed(self, name: str) -> bool:
+        path = f"{self._root}/{name}"
+        selector = fs.FileSelector(path.rpartition("/")[0], allow_not_found=True)
+        return any(info.path == path and info.is_file for info in self._system.get_file_info(selector))
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not _is_denial(error):
+                raise
+            raise ReadOnlyError(
+                f"You may not write to the store {self.address}. Get that right, or name another store. "
+                "`query`, `verify`, `export` and `gc --dry-run` need only to read it."
+            ) from None
 
     def _write_local(self, path: Path, content: bytes | pa.Buffer) -> None:
         root = Path(self._root)
@@ -99,7 +141,13 @@ class Files:
 
     def check_bucket(self) -> None:
         bucket = self._root.partition("/")[0]
-        if not self.is_local and self._system.get_file_info(bucket).type == fs.FileType.NotFound:
+        try:
+            absent = not self.is_local and self._system.get_file_info(bucket).type == fs.FileType.NotFound
+        except OSError as error:
+            if not _is_denial(error):
+                raise
+            absent = False  # keys that are limited to a prefix may not ask
+        if absent:
             raise InputError(
                 f"There is no bucket named {bucket!r}. Create it, or correct the store's address."
             )
@@ -108,8 +156,12 @@ class Files:
         """Close an empty folder to other users. One that holds anything else is left as it is."""
         root = Path(self._root)
         if self.is_local and root.is_dir() and not any(root.iterdir()):
-            with suppress(PermissionError):  # a mounted volume may belong to someone else
+            with suppress(OSError):  # a mounted volume may be someone else's, or read-only
                 root.chmod(PRIVATE)
+
+
+def _is_denial(error: OSError) -> bool:
+    return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS) or bool(S3_DENIAL.search(str(error)))
 
 
 def _checksum(content: dict[str, Any]) -> str:

@@ -1,7 +1,8 @@
 """How runs and garbage collection keep out of each other's way, without a lock.
 
 Each first announces itself and then looks for the other, so at least one of them sees the other:
-a sweep spares what a lease names, and a new lease waits for a sweep to end.
+a sweep spares what a lease names, and a new lease waits for a sweep to end. Ages are taken by the store's
+clock, read from one's own announcement, since this machine's may be minutes out.
 """
 
 import logging
@@ -9,6 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import count
 
 from halengine.store.base import DamagedError
@@ -23,11 +25,16 @@ SWEEP_SECONDS = 120
 RENEWAL_SECONDS = 5
 
 
+Clock = Callable[[], float]
+
+
 @contextmanager
-def lease(files: Files, keys: Iterable[str]) -> Iterator[None]:
-    with _notice(files, "leases", sorted(keys)):
+def lease(files: Files, names: Iterable[str]) -> Iterator[None]:
+    """`names` are the keys of entries, or the files of shared rows."""
+    with _notice(files, "leases", sorted(names)) as notice:
+        now = _store_clock(files, notice)
         for attempt in count():
-            if not _current(files, "sweeps", SWEEP_SECONDS):
+            if not _current(files, "sweeps", now() - SWEEP_SECONDS):
                 break
             if attempt == 10:
                 logger.warning("Waiting for `halengine gc` to finish with this store.")
@@ -35,17 +42,32 @@ def lease(files: Files, keys: Iterable[str]) -> Iterator[None]:
         yield
 
 
-def leased_keys(files: Files) -> set[str]:
-    keys: set[str] = set()
-    for file in _current(files, "leases", LEASE_SECONDS):
-        with suppress(FileNotFoundError, DamagedError):
-            keys.update(files.read_document(file.name)["keys"])
-    return keys
+@dataclass(frozen=True)
+class Sweep:
+    files: Files
+    now: Clock = time.time
+    renew: Callable[[], None] = lambda: None
+    """To be called before each deletion, to show that the sweep lives."""
+
+    def leased(self) -> set[str]:
+        names: set[str] = set()
+        for file in _current(self.files, "leases", self.now() - LEASE_SECONDS):
+            with suppress(FileNotFoundError, DamagedError):
+                names.update(self.files.read_document(file.name)["keys"])
+        return names
+
+    def abandoned(self) -> list[Listed]:
+        """The notices that killed processes left behind."""
+        notices = [*self.files.under("leases"), *self.files.under("sweeps")]
+        return [file for file in notices if self.now() - file.modified > LEASE_SECONDS]
 
 
 @contextmanager
-def sweep(files: Files) -> Iterator[Callable[[], None]]:
-    """Hold back new leases. Call what this yields before each deletion, to show that the sweep lives."""
+def sweep(files: Files, *, dry_run: bool = False) -> Iterator[Sweep]:
+    """Hold back new leases. A dry run deletes nothing, so it announces nothing."""
+    if dry_run:
+        yield Sweep(files)
+        return
     renewed = time.time()
     with _notice(files, "sweeps", []) as name:
 
@@ -57,13 +79,7 @@ def sweep(files: Files) -> Iterator[Callable[[], None]]:
                 renewed = time.time()
                 files.write_document(name, {"keys": []})
 
-        yield renew
-
-
-def abandoned(files: Files) -> list[Listed]:
-    """The notices that killed processes left behind."""
-    notices = [*files.under("leases"), *files.under("sweeps")]
-    return [file for file in notices if time.time() - file.modified > LEASE_SECONDS]
+        yield Sweep(files, _store_clock(files, name), renew)
 
 
 @contextmanager
@@ -76,6 +92,10 @@ def _notice(files: Files, folder: str, keys: list[str]) -> Iterator[str]:
         files.delete(name)
 
 
-def _current(files: Files, folder: str, seconds: float) -> list[Listed]:
-    recent = [file for file in files.under(folder) if time.time() - file.modified < seconds]
-    return [file for file in recent if file.name.endswith(".json")]
+def _store_clock(files: Files, just_written: str) -> Clock:
+    ahead = time.time() - files.modified(just_written)
+    return lambda: time.time() - ahead
+
+
+def _current(files: Files, folder: str, since: float) -> list[Listed]:
+    return [file for file in files.under(folder) if file.modified > since and file.name.endswith(".json")]

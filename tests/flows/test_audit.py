@@ -68,7 +68,7 @@ def test_collection_spares_a_live_run_and_frees_old_ones_only_when_asked(project
 
     assert "Freed 0 entries" not in halengine(*gc, "--keep", 1).out
     halengine("verify", project.out, "--store", project.store)
-    assert "is missing" in halengine("verify", first, "--store", project.store, status=1).out
+    assert "- freed: " in halengine("verify", first, "--store", project.store, status=1).out
     sizes = halengine(
         "query", "select distinct n from estimates order by n", "--store", project.store, "--csv"
     )

@@ -9,7 +9,7 @@ from halengine.results.manifest import key_of
 from halengine.results.outputs import write_manifest
 from halengine.store.base import DamagedError
 from halengine.store.parquet import open_store
-from halengine.store.runs import record_file, record_run
+from halengine.store.runs import read_run, record_file, record_run
 from tests.flows.studies import Project
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -59,7 +59,7 @@ def test_the_last_digit_is_noticed_and_the_fourth_fails(past):
 
 @pytest.mark.parametrize(("factor", "passes"), [(1 + 1e-9, True), (1.01, False)])
 def test_other_software_is_named_and_allowed_a_tolerance(past, factor, passes):
-    manifest = past.manifest
+    manifest = read_run(open_store(past.store), past.manifest["run_id"])
     manifest["software"]["numpy"] = "1.0"
     record_run(open_store(past.store), manifest)
     write_manifest(past.out, manifest)
@@ -73,7 +73,7 @@ def test_other_software_is_named_and_allowed_a_tolerance(past, factor, passes):
 def test_a_damaged_entry_is_named(past, stage):
     store = open_store(past.store)
     step = next(step for step in past.manifest["steps"] if step["stage"] == stage)
-    store.files.write(next(iter(store.contents(step["key"]).values())), b"rot")
+    store.files.write(next(iter(store.contents(step["key"]).values()))[0], b"rot")
     (failure,) = failures(past)
     assert failure.startswith(f"damaged entry: {step['label']}")
 
@@ -88,6 +88,18 @@ def test_an_edited_output_or_manifest_is_named(past):
         "plan: manifest.json differs from the store's record in study.seed.",
         "output: estimates.csv is not the file that the run wrote.",
     ]
+
+
+@pytest.mark.parametrize("name", ["report.html", "estimates.csv"])
+def test_a_deleted_output_fails(past, name):
+    (past.out / name).unlink()
+    assert failures(past) == [f"output: {name} is absent."]
+
+
+def test_an_entry_of_the_latest_run_is_never_taken_for_freed(past):
+    open_store(past.store).files.delete_folder(f"entries/{key_of(past.manifest, 'ingest')}")
+    (failure,) = failures(past)
+    assert failure.startswith("damaged entry: ingest")
 
 
 def test_an_edited_record_is_not_believed(past):

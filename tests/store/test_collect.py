@@ -1,14 +1,16 @@
 import os
 import threading
 import time
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from halengine.store import leases
 from halengine.store.base import DamagedError
 from halengine.store.collect import collect_garbage
-from halengine.store.parquet import open_store
+from halengine.store.parquet import SHARED_ROWS, open_store
 from halengine.store.runs import new_run_id, record_file, record_run
 
 A, B, C, D = (letter * 64 for letter in "abcd")
@@ -86,3 +88,33 @@ def test_what_a_killed_process_announced_expires(tmp_path):
     with store.keeping([B]):
         assert collect_garbage(store).entries == 1
     assert not store.files.under("leases") + store.files.under("sweeps")
+
+
+@pytest.mark.parametrize("fast_by", [150, 8 * 24 * 3600])
+def test_a_wrong_clock_hides_neither_a_sweep_nor_a_lease(store, monkeypatch, fast_by):
+    class Waited(Exception):
+        pass
+
+    def sleep(seconds):
+        raise Waited
+
+    monkeypatch.setattr(leases, "time", SimpleNamespace(time=lambda: time.time() + fast_by, sleep=sleep))
+    with leases.sweep(store.files), pytest.raises(Waited), store.keeping([A]):
+        pass
+    with store.keeping([A]):
+        collect_garbage(store)
+    assert held(store) == {A}
+
+
+def test_shared_rows_go_with_the_last_entry_that_uses_them(tmp_path):
+    store, rows = open_store(tmp_path), pd.DataFrame({"x": np.random.default_rng(0).normal(size=3000)})
+    store.write(A, "ingest", {"row_source": rows[:2000]})
+    store.write(B, "ingest", {"row_source": rows})
+    store.write(C, "report", {})
+    own = {file for file in store.contents(B)["row_source"] if file.startswith(SHARED_ROWS)}
+    own -= set(store.contents(A)["row_source"])
+    record(store, "one", A, C)
+    with leases.lease(store.files, [being_written := min(own)]):
+        collect_garbage(store)
+    assert held(store) == {A, C}
+    assert {file for file in own if store.files.exists(file)} == {being_written}

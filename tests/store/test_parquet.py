@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halengine import InputError
-from halengine.pipeline.keys import table_digest
+from halengine.pipeline.keys import content_key, table_digest
 from halengine.store.base import DamagedError
 from halengine.store.codec import decode, encode
 from halengine.store.parquet import FORMAT_FILE, index_of, open_store
+from halengine.store.pieces import cut, joined
 
 KEY, OTHER = "a" * 64, "b" * 64
 
@@ -68,7 +69,7 @@ def test_values_types_and_the_order_of_levels_survive(data):
 @pytest.mark.parametrize("part", ["table", "index"])
 def test_damage_is_seen_and_writing_again_mends_it(store, part, harm):
     store.write(KEY, "nuisance", tables())
-    name = store.contents(KEY)["row_people"] if part == "table" else index_of(KEY)
+    name = store.contents(KEY)["row_people"][0] if part == "table" else index_of(KEY)
     content = store.files.read(name).to_pybytes()
     if harm == "delete":
         store.files.delete(name)
@@ -138,8 +139,8 @@ def test_opening_creates_nothing(tmp_path):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / FORMAT_FILE).write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    (tmp_path / FORMAT_FILE).write_text(json.dumps({"format": 3}))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         open_store(tmp_path)
 
 
@@ -150,6 +151,52 @@ def test_an_unusable_address_is_refused_and_not_repeated(address):
     with pytest.raises(InputError) as refusal:
         open_store(address)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_paths_stay_short(tmp_path):
+    store = open_store(tmp_path)
+    store.write(content_key("any"), "ingest", {"row_source": registry(2000)})
+    assert max(len(file.name) for file in store.files.under("entries")) <= 65
+
+
+def registry(rows, start=0):
+    columns = {f"x{k}": np.random.default_rng(k).normal(size=start + rows) for k in range(20)}
+    frame = pd.DataFrame(columns | {"id": [f"P{k}" for k in range(start + rows)]})[start:]
+    return frame.reset_index(drop=True)
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.integers(512, 3000), st.booleans(), st.sampled_from([3, 2000]))
+def test_a_table_in_pieces_comes_back_whole(rows, shuffled, levels):
+    generator = np.random.default_rng(rows)
+    frame = registry(rows).assign(
+        source=pd.Categorical(generator.choice(["b", "a"], rows), ["b", "a"]),
+        source_row=generator.permutation(rows) if shuffled else np.arange(rows),
+        level=pd.Categorical.from_codes(generator.integers(-1, 3, rows), [f"L{-k}" for k in range(levels)]),
+        late=pd.array([None] * (rows - 1) + ["text"], dtype="str"),
+        count=pd.array([None] * (rows - 1) + [2**60 + 1], dtype="Int64"),
+        day=pd.to_datetime(generator.integers(9999, size=rows), unit="D").as_unit("ms"),
+    )
+    blocks = [[decode(encode(piece)) for piece in block] for block in cut(frame)]
+    assert max(map(len, blocks)) > 1
+    pd.testing.assert_frame_equal(joined(blocks, list(frame.columns)), frame, check_exact=True)
+
+
+@pytest.mark.parametrize("later", [registry(6001), registry(6000).drop(index=100).reset_index(drop=True)])
+def test_a_row_added_or_removed_stores_few_rows_again(tmp_path, later):
+    store = open_store(tmp_path)
+    store.write(KEY, "ingest", {"row_source": registry(6000)})
+    first = sum(file.size for file in store.files.under("entries"))
+    store.write(OTHER, "ingest", {"row_source": later})
+    assert sum(file.size for file in store.files.under("entries")) < 1.25 * first
+    pd.testing.assert_frame_equal(store.read(OTHER)["row_source"], later)
+
+
+def test_an_index_cannot_name_a_file_outside_the_store(tmp_path):
+    store = open_store(tmp_path)
+    piece = {"file": "entries/../../data.parquet", "sha256": ""}
+    store.files.write_document(index_of(KEY), {"key": KEY, "tables": {"fits": {"blocks": [[piece]]}}})
+    assert "no table of this store" in store.damage(KEY)
 
 
 def test_a_missing_bucket_is_named(s3_address):

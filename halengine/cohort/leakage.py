@@ -96,7 +96,7 @@ class _Classes:
         for marked, (members, rest) in product(
             (gaps, ~gaps), sides[: 1 + (len(self.others) < len(self.cases))]
         ):
-            hits, misses = np.count_nonzero(marked[members]), np.count_nonzero(marked[rest])
+            hits, misses = int(marked[members].sum()), int(marked[rest].sum())
             if (
                 hits >= len(members) / 2
                 and misses <= MOST_ERRORS * min(hits, len(rest))

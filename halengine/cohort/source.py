@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import get_args
 
@@ -197,7 +197,7 @@ class Source:
             return
         left = cells.text & ~cells.where(SHEET_ERRORS.__contains__)
         correct = f"Correct it, or {advice.as_missing}"
-        for test, problem, remedy in (
+        causes: list[tuple[Callable[[str], object], str, str]] = [
             (
                 DETECTION_LIMIT.fullmatch,
                 "a limit, written with < or >, stands where a number is needed",
@@ -209,7 +209,8 @@ class Source:
                 for kind in get_args(Kind)
             ),
             (bool, f"there is text where a {cells.kind} is needed", f"{correct}{otherwise}"),
-        ):
+        ]
+        for test, problem, remedy in causes:
             found = left & cells.where(test)
             self.complain(name, found, problem, remedy)
             left &= ~found

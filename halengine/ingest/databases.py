@@ -113,8 +113,10 @@ def read_postgres(origin: str, source: Source, wanted: Wanted) -> Raw:
         with connection.cursor("columns") as cursor:
             described = cursor.execute(_unterminated(query)).description
         picked = wanted.pick(origin, [column.name for column in described])
-        types = [POSTGRES_TYPES.get(described[place].type_display, pa.string()) for place in picked.values()]
-        selected = [_fetched_as(f"c{place}", described[place].type_display) for place in picked.values()]
+        # An interval may have a precision, or fields such as DAY TO SECOND.
+        kinds = [re.sub(r"^interval[^[]*$", "interval", column.type_display) for column in described]
+        types = [POSTGRES_TYPES.get(kinds[place], pa.string()) for place in picked.values()]
+        selected = [_fetched_as(f"c{place}", kinds[place]) for place in picked.values()]
         with connection.cursor("rows") as cursor:
             columns = _fetch(cursor.execute(_narrow(query, len(described), selected)), origin, types)
     except psycopg.Error as error:

@@ -1,6 +1,7 @@
 """A source's `where`, split into criteria so that each one's exclusions can be counted."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,13 +11,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from halengine.cohort.cells import TRUTHS, Cells, as_number, fold
-from halengine.errors import InputError
+from halengine.cohort.cells import SHEET_ERRORS, TRUTHS, Cells, as_number, fold
+from halengine.cohort.precision import without_roundoff
+from halengine.errors import InputError, refuse
+from halengine.ingest.blanks import Blanks
 from halengine.ingest.notation import matching
 from halengine.ingest.values import is_text
 from halengine.query import sql
 
 PREFIX = "SELECT 1 WHERE "
+PARTIAL_DATE = re.compile(r"\d{4}(-[-\d]*)?")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Criterion:
     condition: str
     columns: tuple[str, ...]
     constants: tuple[str, ...]
+    blanks: Blanks
+    arguments: frozenset[str]
+    """The folded names of the columns that it passes to a function."""
 
 
 @lru_cache
@@ -48,6 +55,8 @@ def criteria(where: str | None) -> tuple[Criterion, ...]:
             sql.write(_with_condition(part)).removeprefix(PREFIX),
             tuple(sql.columns_named(part)),
             tuple(sql.constants(part)),
+            Blanks.in_statement(part),
+            frozenset(map(fold, sql.columns_named([node.get("arguments") for node in sql.nodes(part)]))),
         )
         for part in parts
     )
@@ -79,7 +88,18 @@ def exclusions(
     for rule in rules:
         # Later criteria see only the rows still in, so a cell in an excluded row cannot spoil them.
         left = np.flatnonzero(codes < 0)
-        table = {fold(name): _for_sql(_rows_of(column(name, rule), left), rule) for name in rule.columns}
+        table = {
+            fold(name): _for_sql(_rows_of(rule.blanks.filled(name, column(name, rule)), left), name, rule)
+            for name in rule.columns
+        }
+        refuse(
+            [
+                f"`where` cannot judge {rule.text}. {locate(name, left[cells])}: {problem}. "
+                "Correct it, or declare it under `missing` or `recode`."
+                for name, values in table.items()
+                for cells, problem in _misleading_text(values, rule)
+            ]
+        )
         try:
             verdict = _judge(rule, pa.table(table or {"row": left}))
         except InputError as error:
@@ -105,18 +125,42 @@ def _rows_of(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
     return column if len(rows) == len(column) else column.take(rows)
 
 
-def _for_sql(column: pa.ChunkedArray, rule: Criterion) -> pa.ChunkedArray:
+def _for_sql(column: pa.ChunkedArray, name: str, rule: Criterion) -> pa.ChunkedArray:
     """Text that is all numbers, or all yes and no, compares as such, unless the rule treats it as words."""
     words = [word for word in map(fold, rule.constants) if word not in TRUTHS and np.isnan(as_number(word))]
+    if pa.types.is_floating(column.type):
+        return pa.chunked_array([pa.array(without_roundoff(column.to_numpy()), from_pandas=True)])
+    if pa.types.is_timestamp(column.type):  # Against a time with no zone, DuckDB drops a constant's offset.
+        return column.cast(pa.timestamp("us", "UTC"))
     if not is_text(column.type) or (words and len(rule.columns) == 1):
         return column
-    distinct = column.unique()
+    distinct = column.unique().drop_null()
     cells = Cells.of(distinct.to_pandas())
-    if cells.text.any() or cells.dates or cells.missing.all() or matching(distinct, r"0\d+|\d{16,}").any():
+    if (
+        cells.text.any()
+        or cells.kind != "number"
+        or cells.missing.all()
+        or matching(distinct, r"0\d+|\d{16,}").any()
+    ):
         return column
     spoken = matching(pc.utf8_lower(distinct), "|".join(TRUTHS)).any()
+    if spoken and fold(name) in rule.arguments:
+        return column
     values = pa.array(cells.numbers, from_pandas=True)
     return pc.take(values.cast(pa.bool_()) if spoken else values, pc.index_in(column, distinct))
+
+
+def _misleading_text(column: pa.ChunkedArray, rule: Criterion) -> Iterator[tuple[np.ndarray, str]]:
+    """Cells that SQL would compare as words, with no error, unless the criterion names them."""
+    if not is_text(column.type):
+        return
+    cells, named = Cells.of(column.to_pandas()), set(map(fold, rule.constants))
+    if (errors := cells.where((SHEET_ERRORS - named).__contains__)).any():
+        yield errors, "the cell holds a spreadsheet's error, not a value"
+    elif cells.dates and not cells.text.all():
+        strays = cells.text & ~cells.where(lambda word: word in named or PARTIAL_DATE.fullmatch(word))
+        if strays.any() and (~np.isnan(cells.numbers)).sum() > strays.sum():
+            yield strays, "the cell is not a date, as the others are"
 
 
 def _text_cells(
@@ -126,7 +170,7 @@ def _text_cells(
         cells = Cells.of(column.to_pandas())
         if cells.text.any() and not np.isnan(cells.numbers).all():
             return (
-                f"{locate(name, left[cells.text])}: there is text where a number is needed. "
+                f"{locate(name, left[cells.text])}: there is text where a {cells.kind} is needed. "
                 "Correct it, or declare it under `missing` or `recode`."
             )
     return ""

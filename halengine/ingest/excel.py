@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import io
 import re
 import zipfile
 from collections.abc import Sequence
@@ -8,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineSheet, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, ZipError
 
 from halengine.cohort.cells import as_text, fold
 from halengine.errors import InputError, did_you_mean
 from halengine.ingest.limits import MAX_SHEET_CELLS, check_unpacked
+from halengine.ingest.merged_cells import is_open_document, merged_ranges, spread
 from halengine.ingest.raw import HEADER_SEARCH_ROWS, Raw, Wanted
 from halengine.spec.sources import Files
 
@@ -21,7 +23,7 @@ LAST_CELL = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 
 def read_excel(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
     with _open(path, origin) as workbook:
-        sheet = _choose_sheet(workbook, origin, options, wanted)
+        sheet = _choose_sheet(workbook, origin, options, wanted, merges=not is_open_document(path))
         origin = f"{origin}, sheet {sheet.name!r}"
         place = wanted.rank_header(_head(sheet, options), options.header_row)[1]
         grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
@@ -31,6 +33,7 @@ def read_excel(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw:
         origin, [str(cell) if isinstance(cell, str) else as_text(cell) for cell in grid[place]]
     )
     filled = [row for row in range(place + 1, len(grid)) if any(str(cell).strip() for cell in grid[row])]
+    spread(grid, merged_ranges(sheet, path), place + 1)
     columns = {name: _column([grid[row][column] for row in filled]) for name, column in picked.items()}
     return Raw(origin, columns, np.array(filled, dtype=np.int64) + 1)
 
@@ -53,6 +56,18 @@ def _open(path: Path, origin: str) -> CalamineWorkbook:
         return CalamineWorkbook.from_path(path)
     except PasswordError:
         raise InputError(f"{origin} is locked with a password. Save a copy without one.") from None
+    except ZipError:
+        return CalamineWorkbook.from_filelike(_repacked(path))
+
+
+def _repacked(path: Path) -> io.BytesIO:
+    """Calamine refuses an archive whose two copies of a header differ, even in a time. Excel opens it."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(packed, "w") as copy:
+        for name in dict.fromkeys(archive.namelist()):
+            copy.writestr(name, archive.read(name))
+    packed.seek(0)
+    return packed
 
 
 def _check_extent(origin: str, start_of_sheet: bytes) -> None:
@@ -66,25 +81,27 @@ def _check_extent(origin: str, start_of_sheet: bytes) -> None:
             )
 
 
-def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
-    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+def _load(workbook: CalamineWorkbook, name: str, *, merges: bool = False) -> CalamineSheet:
+    return workbook.get_sheet_by_name(name, load_merged_cells=merges)
 
 
 def _worksheets(workbook: CalamineWorkbook) -> list[str]:
     return [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
 
-def _choose_sheet(workbook: CalamineWorkbook, origin: str, options: Files, wanted: Wanted) -> CalamineSheet:
+def _choose_sheet(
+    workbook: CalamineWorkbook, origin: str, options: Files, wanted: Wanted, *, merges: bool
+) -> CalamineSheet:
     names = _worksheets(workbook)
     if options.sheet is not None:
         for number, name in enumerate(names, start=1):
             if options.sheet == number or (
                 isinstance(options.sheet, str) and fold(options.sheet) == fold(name)
             ):
-                return _load(workbook, name)
+                return _load(workbook, name, merges=merges)
         hint = did_you_mean(str(options.sheet), names) or f" Its sheets: {', '.join(names)}."
         raise InputError(f"{origin} has no sheet {options.sheet!r}.{hint}")
-    sheets = [sheet for name in names if (sheet := _load(workbook, name)).height]
+    sheets = [sheet for name in names if (sheet := _load(workbook, name, merges=merges)).height]
     if not sheets:
         raise InputError(f"{origin} is empty.")
     found = [wanted.rank_header(_head(sheet, options), options.header_row)[0][0] for sheet in sheets]

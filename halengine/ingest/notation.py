@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from halengine.arrays import Bools
+from halengine.cohort.cells import DURATION, SECONDS_IN_DAY, as_number
 
 EVIDENCE_ROWS = 2000
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -105,6 +106,18 @@ def _readings(text: pa.Array) -> tuple[Bools, Bools]:
     return matching(text, WITH_DECIMAL["."]), matching(text, WITH_DECIMAL[","])
 
 
+def as_durations(text: pa.Array) -> pa.Array | None:
+    """A column's distinct values as lengths of time, such as 36:15:00, or None if they are something else."""
+    if matching(text, DURATION.pattern).sum() < len(text) - text.null_count:
+        return None
+    days = np.array([as_number(cell or "") for cell in text.to_pylist()])
+    return (
+        pa.array(np.rint(days * SECONDS_IN_DAY * 1e6), from_pandas=True)
+        .cast(pa.int64())
+        .cast(pa.duration("us"))
+    )
+
+
 def as_dates(text: pa.Array, stated: str | None) -> pa.Array | None:
     """A column's distinct values as dates, or None if they are something else."""
     filled = np.asarray(text.is_valid())
@@ -121,6 +134,11 @@ def as_dates(text: pa.Array, stated: str | None) -> pa.Array | None:
     whole = [dates for dates in readings if dates[filled].notna().all()]
     if whole and all(dates.equals(whole[0]) for dates in whole):
         return _as_array(whole[0])
+    if not stated and not local[filled].all():
+        raise Ambiguous(
+            filled & ~local,
+            "the cell is not written as the column's dates are. Correct it, or declare it under `missing`.",
+        )
     if stated:
         raise Ambiguous(
             filled & readings[0].isna().to_numpy(), "the date does not fit `date_format`. Correct either."

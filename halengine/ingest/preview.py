@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from halengine.ingest.coding import Coding
 from halengine.ingest.databases import duckdb_tables, read_duckdb
 from halengine.ingest.excel import sheet_names
 from halengine.ingest.files import find_files
 from halengine.ingest.raw import Wanted
-from halengine.ingest.values import Coding, Typist
+from halengine.ingest.stacking import typed_column
+from halengine.ingest.values import Typist
 from halengine.query import sql
 from halengine.spec.sources import Source
 
@@ -31,7 +33,10 @@ def preview(path: Path) -> tuple[pd.DataFrame, list[tuple[str, str, str]]]:
         )
     typist, coding = Typist(raw, source), Coding(prefers_labels=True, lenient=True)
     frame = pd.DataFrame(
-        {name: typist.column(name, coding).to_pandas(date_as_object=False) for name in raw.columns}
+        {
+            name: typed_column([typist], [name], coding).values.to_pandas(date_as_object=False)
+            for name in raw.columns
+        }
     )
     others = f"or: {', '.join(choices[1:])}" if len(choices) > 1 else ""
     return frame, [(key, choices[0], others)] if choices else []

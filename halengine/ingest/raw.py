@@ -1,12 +1,14 @@
 """What every reader is asked for, and what it gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
 from halengine.arrays import Ints
 from halengine.cohort.cells import fold, tidy
+from halengine.cohort.patterns import matches
 from halengine.cohort.source import no_such_column
 from halengine.errors import InputError, refuse
 from halengine.ingest.limits import check_size
@@ -25,6 +27,18 @@ class Raw:
     """Each row's number, as the program that wrote the file would show it."""
     value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     delimiter: str | None = None
+    variable_labels: Mapping[str, str] = field(default_factory=dict)
+
+    def narrowed(self, wanted: "Wanted") -> "Raw":
+        """The wanted columns, of those that were read."""
+        read = list(self.columns)
+        picked = {name: read[place] for name, place in wanted.pick(self.origin, read).items()}
+        fields: dict[str, Any] = {
+            key: {name: by_name[old] for name, old in picked.items() if old in by_name}
+            for key in ("columns", "value_labels", "variable_labels")
+            for by_name in [getattr(self, key)]
+        }
+        return replace(self, **fields)
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,9 @@ class Wanted:
     everything: bool = False
     hints: Mapping[str, str] = field(default_factory=dict)
     """What else to say of a column that is absent."""
+    patterns: Sequence[str] = ()
+    """Any other column that matches one is read too, unless its folded name is among `not_matched`."""
+    not_matched: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -52,7 +69,7 @@ class Wanted:
         places: dict[str, list[int]] = {}
         for place, header in enumerate(headers):
             places.setdefault(fold(header), []).append(place)
-        picked, problems = {}, []
+        picked, problems, required = {}, [], set(self.required)
         for name in self.names:
             found = places.get(fold(name), [])
             if name in self.exact:
@@ -61,7 +78,7 @@ class Wanted:
                 picked[name] = found[0]
             elif found:
                 problems.append(_repeated(origin, name, [headers[place] for place in found]))
-            elif name in self.required:
+            elif name in required:
                 problems.append(no_such_column(origin, name, headers) + self.hints.get(name, ""))
         if len(self.required) > 2 and not self.found_in(headers):
             raise InputError(
@@ -69,8 +86,14 @@ class Wanted:
                 "the right table and has a header, or set `header_row`, `delimiter` or `columns`."
             )
         refuse(problems)
-        if self.everything:
+        if self.everything or self.patterns:
             others = places.keys() - {"", *map(fold, picked)}
+            if not self.everything:
+                others = {word for word in others - set(self.not_matched) if matches(word, self.patterns)}
+                twice = [found for word, found in places.items() if word in others and len(found) > 1]
+                refuse(
+                    [_repeated(origin, headers[found[0]], [headers[at] for at in found]) for found in twice]
+                )
             picked |= {tidy(headers[found[0]]): found[0] for word, found in places.items() if word in others}
         return dict(sorted(picked.items(), key=lambda item: item[1]))
 

@@ -17,6 +17,7 @@ from halengine.ingest.assemble import assemble
 from halengine.ingest.databases import read_duckdb, read_postgres
 from halengine.ingest.files import Found, Hashed, find_files
 from halengine.ingest.join import run_query
+from halengine.ingest.labels import swapped_between
 from halengine.ingest.raw import Raw
 from halengine.ingest.request import Request
 from halengine.pipeline.keys import code_digest, content_key
@@ -25,8 +26,11 @@ from halengine.spec.sources import StudyFile
 
 READER_PACKAGES = ("beautifulsoup4", "duckdb", "pyarrow", "pyreadstat", "python-calamine")
 VOLATILE = re.compile(
-    r"\b(current_\w+|local(time|timestamp)|(now|today|random|age|\w*uuid\w*)\s*\(|sample\s)", re.I
+    r"current_\w|local(time|timestamp)|sample\s|'\s*(now|today|tomorrow|yesterday)\s*'"
+    r"|\b(now|today|random|age|ago|\w*uuid\w*|\w+_timestamp|pg_\w+)\W*\(",
+    re.IGNORECASE,
 )
+"""SQL whose result may change when its tables do not."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,11 @@ class OpenSource:
 
     @property
     def key(self) -> str | None:
-        """A hash of all that decides `read`; None if only reading can tell, as for a server's tables."""
+        """A hash of all that decides `read`; None if only reading can tell, as for a database's views."""
         request, source = self.request, self.request.source
         statements = [source.query or "", *(rule.text for rule in (*request.rules, *request.trial_rules))]
-        if source.url_env or any(map(VOLATILE.search, statements)):
+        is_database = source.url_env or any(file.format == "duckdb" for file in self.files.get("data", ()))
+        if is_database or any(map(VOLATILE.search, statements)):
             return None
         codings = [(name, repr(request.coding(name))) for name in request.names]
         files = [(file.name, file.sha256) for file in self.hashed]
@@ -51,6 +56,7 @@ class OpenSource:
             repr(request.wanted()),
             codings,
             request.study.id,
+            request.study.categorical,
             statements,
             len(request.rules),
         ]
@@ -66,11 +72,11 @@ class OpenSource:
         """`row_source` has the columns in use, under the study's names, with ineligible rows flagged."""
         findings = _unapplied_criteria(self.request)
         try:
-            frame = assemble(self.request, self._read_raw(findings))
+            tables = assemble(self.request, self._read_raw(findings))
         finally:
             for file in self.hashed:
                 file.check_unchanged()
-        return {"row_source": frame, "inputs": self.inputs, "findings": findings_table(findings)}
+        return {**tables, "inputs": self.inputs, "findings": findings_table(findings)}
 
     def _read_raw(self, findings: list[Finding]) -> list[Raw]:
         source, wanted = self.request.source, self.request.wanted()
@@ -109,6 +115,7 @@ def read_source(study: StudyFile, name: str, folder: Path) -> Tables:
 
 def fuse(study: StudyFile, snapshots: Mapping[str, Tables]) -> Cohort:
     """The cohort, from what was read of each source."""
+    refuse(list(swapped_between({name: own["labels"] for name, own in snapshots.items() if "labels" in own})))
     earlier = [Finding(*row) for name in sorted(snapshots) for row in snapshots[name]["findings"].to_numpy()]
     return build_cohort(study, {name: tables["row_source"] for name, tables in snapshots.items()}, earlier)
 

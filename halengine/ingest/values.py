@@ -1,41 +1,37 @@
 """From a column as it was read to a column of numbers, dates or text, with the source's codings applied."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from halengine.cohort.cells import BLANKS, NOT_AVAILABLE, SECONDS_IN_DAY, as_number, as_text, fold, tidy
+from halengine.cohort.cells import (
+    BLANKS,
+    NOT_AVAILABLE,
+    SECONDS_IN_DAY,
+    as_number,
+    as_text,
+    fold,
+    is_flag,
+    tidy,
+)
+from halengine.cohort.precision import widened, without_roundoff
 from halengine.cohort.source import name_rows
 from halengine.errors import InputError
-from halengine.ingest.notation import NUMBER, Ambiguous, Notation, as_dates, matching
+from halengine.ingest.coding import Coding
+from halengine.ingest.notation import NUMBER, Ambiguous, Notation, as_dates, as_durations, matching
 from halengine.ingest.raw import Raw
 from halengine.spec.sources import Files
 from halengine.spec.study import Label
 
 COMMON_GAPS = pa.array(["NA", ".", "NULL"])
+FEW_WORDS = 50
 LARGEST_EXACT = 2**53
 FIGURES = r"[^A-DF-Za-df-z]*\d"
 """A number in any notation: it ends in a digit, and has no letter but an exponent's."""
-
-
-@dataclass(frozen=True)
-class Coding:
-    """What the study says about one column."""
-
-    missing: Sequence[Label] = ()
-    recode: Mapping[str, Label] = field(default_factory=dict)
-    scale: float | None = None
-    is_id: bool = False
-    is_category: bool = False
-    named_values: Sequence[Label] = ()
-    """The values that the study calls by name. They show whether it means codes or value labels."""
-    prefers_labels: bool = False
-    lenient: bool = False
-    """Nothing is known to use it, so it may stay text if it is ambiguous."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,7 @@ class Typist:
         text = [column for column in self.raw.columns.values() if is_text(column.type)]
         return Notation.of(text, self.options.decimal, self.raw.delimiter)
 
-    def column(self, name: str, coding: Coding) -> pa.ChunkedArray:
-        column = _simplify(self.raw.columns[name])
-        if labels := self.raw.value_labels.get(name):
-            column = _apply_labels(column, labels, coding)
+    def column(self, name: str, column: pa.ChunkedArray, coding: Coding) -> pa.ChunkedArray:
         if is_text(column.type) or (coding.recode and not pa.types.is_temporal(column.type)):
             typed = self._from_text(name, column.cast(pa.string()), coding, written=is_text(column.type))
         else:
@@ -61,12 +54,17 @@ class Typist:
         if coding.scale is None:
             return typed
         numbers = _cast(typed, pa.float64()) if is_text(typed.type) else typed
+        if pa.types.is_duration(typed.type):
+            numbers = pa.chunked_array(
+                [pa.array(typed.to_numpy() / np.timedelta64(1, "D"), from_pandas=True)]
+            )
         if numbers is None or not is_number(numbers.type):
             raise InputError(
                 f"{self.raw.origin}, column {name!r}: `scale` needs numbers. "
                 "Declare the column's text under `missing` or `recode`."
             )
-        return pc.multiply(numbers.cast(pa.float64(), safe=False), coding.scale)
+        scaled = numbers.cast(pa.float64(), safe=False).to_numpy() * coding.scale
+        return pa.chunked_array([pa.array(without_roundoff(scaled), from_pandas=True)])
 
     def _from_text(
         self, name: str, text: pa.ChunkedArray, coding: Coding, *, written: bool
@@ -103,8 +101,13 @@ class Typist:
         if numbers is not None and not (coding.is_category and _count(numbers) < _count(filled)):
             return numbers.combine_chunks()
         may_be_dates = not (coding.is_id or coding.is_category) and filled.null_count < len(filled)
-        dates = as_dates(filled, self.options.date_format) if may_be_dates else None
-        return _without_gaps(text, BLANKS) if dates is None else dates
+        if may_be_dates and (times := as_durations(filled) or as_dates(filled, self.options.date_format)):
+            return times
+        words = _without_gaps(text, BLANKS)
+        if len(words) < FEW_WORDS and is_flag(words.drop_null().to_pylist()):
+            # A blank would be read as no, and these were declared missing.
+            return pc.if_else(pc.equal(replaced, "").fill_null(False), "NA", words)
+        return words
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -115,31 +118,26 @@ def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def stack(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """One column from several files, in the narrowest type that holds them all."""
-    kinds = {column.type for column in columns if column.null_count < len(column)} or {columns[0].type}
-    if len(kinds) == 1:
-        kind = kinds.pop()
-    else:
-        kind = pa.float64() if all(is_number(kind) or kind == pa.bool_() for kind in kinds) else pa.string()
-    parts = [
-        column.cast(kind, safe=False)
-        if column.null_count < len(column)
-        else pa.chunked_array([pa.nulls(len(column), kind)])
-        for column in columns
-    ]
-    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], kind)
-
-
-def _simplify(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def simplify(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """The column in one of the few types that the rest handles."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _simplify(column.cast(kind.value_type))
+        parts = [
+            simplify(pa.chunked_array([chunk.dictionary])).take(chunk.indices) for chunk in column.chunks
+        ]
+        return pa.chunked_array(
+            [chunk for part in parts for chunk in part.chunks], parts[0].type if parts else pa.string()
+        )
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_timestamp(kind):
+        return column.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
+    if pa.types.is_duration(kind):
+        return column.cast(pa.duration("us"), safe=False)
     if pa.types.is_decimal(kind):
         return _as_numbers(text := column.cast(pa.string()), decimals=True) or text
     if pa.types.is_floating(kind):
-        return _without_nans(column.cast(pa.float64()))
+        return _without_nans(widened(column) if kind == pa.float32() else column.cast(pa.float64()))
     if pa.types.is_null(kind):
         return column.cast(pa.float64())
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or is_text(kind):
@@ -150,32 +148,13 @@ def _simplify(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _spell(cell: object) -> str | None:
-    if isinstance(cell, pa.MonthDayNano) and not cell.months:
-        return repr(cell.days + cell.nanoseconds / (1e9 * SECONDS_IN_DAY))
-    return (
-        None
-        if cell is None
-        else cell.decode(errors="backslashreplace")
-        if isinstance(cell, bytes)
-        else str(cell)
-    )
-
-
-def _apply_labels(column: pa.ChunkedArray, labels: Mapping[float, str], coding: Coding) -> pa.ChunkedArray:
-    """The value labels in place of the codes, if the study speaks of labels."""
-    words = {fold(as_text(value)) for value in coding.missing}
-    column = _blank_codes(
-        column, [*coding.missing, *(code for code in labels if fold(labels[code]) in words)]
-    )
-    present = column.drop_null().unique().to_pylist()
-    if named := {fold(as_text(value)) for value in coding.recode or coding.named_values}:
-        use_labels = bool((named - set(map(as_text, present))) & set(map(fold, labels.values())))
-    else:
-        use_labels = coding.prefers_labels and all(code in labels for code in present)
-    if not use_labels:
-        return column
-    spelt = pa.array([labels.get(code, as_text(code)) for code in present], pa.string())
-    return pc.take(spelt, pc.index_in(column, pa.array(present, column.type)))
+    if isinstance(cell, pa.MonthDayNano):  # With PostgreSQL's lengths of a year and a month.
+        years = int(cell.months / 12)
+        days = 365.25 * years + 30 * (cell.months - 12 * years) + cell.days
+        return repr(days + cell.nanoseconds / (1e9 * SECONDS_IN_DAY))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return None if cell is None else str(cell)
 
 
 def _as_numbers(text: pa.ChunkedArray, *, decimals: bool) -> pa.ChunkedArray | None:

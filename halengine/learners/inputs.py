@@ -8,19 +8,21 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array, check_random_state, column_or_1d
 
-from halengine.arrays import Floats, Ints
+from halengine.arrays import Floats, Ints, as_pandas, is_table
 from halengine.errors import InputError
 from halengine.learners.folds import make_folds
 
 
 def as_frame(X: Any) -> pd.DataFrame:
     """A DataFrame as it is, or an array of numbers with columns named x0, x1, ..."""
-    if isinstance(X, pd.DataFrame):
+    if is_table(X):
         if not len(X):
             raise InputError("X has no rows. Give at least one.")
-        return X
+        return as_pandas(X)
     try:
-        values = check_array(X, dtype=float, ensure_all_finite=False, ensure_2d=False, input_name="X")
+        values = check_array(
+            _unmasked(X), dtype=float, ensure_all_finite=False, ensure_2d=False, input_name="X"
+        )
     except ValueError as failure:
         # scikit-learn goes on to quote the data, after a colon or on the next line.
         cause = str(failure).partition("\n")[0].partition(":")[0].rstrip(".")
@@ -30,12 +32,23 @@ def as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(values, columns=[f"x{j}" for j in range(values.shape[1])], copy=False)
 
 
+def _unmasked(given: Any) -> Any:
+    """A masked cell is missing, whatever lies beneath the mask."""
+    if not isinstance(given, np.ma.MaskedArray):
+        return given
+    return (
+        given.astype(float if given.dtype.kind in "biuf" else object).filled(np.nan)
+        if given.mask.any()
+        else given.data
+    )
+
+
 def as_labels(given: Any, name: str, rows: int) -> np.ndarray:
     """One value of any type for each row, none missing."""
     if given is None:
         raise InputError(f"This estimator requires {name} to be passed, but the target {name} is None.")
     try:
-        values = column_or_1d(given, warn=True)
+        values = column_or_1d(_unmasked(given), warn=True)
     except ValueError as failure:
         raise InputError(f"{name}: " + str(failure).partition("\n")[0]) from None
     if len(values) != rows:

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from halengine.arrays import Floats, Ints
+from halengine.arrays import Floats, Ints, is_table
 from halengine.errors import InputError, did_you_mean, refuse
 from halengine.learners.encoding import Encoding, covariate_name
 from halengine.learners.inputs import as_folds, as_frame, as_labels, as_numbers, as_weights
@@ -39,7 +39,7 @@ class Tabular(BaseEstimator):
         frame = as_frame(X)
         self.encoding_ = Encoding.learn(frame)
         self.n_features_in_ = frame.shape[1]
-        self._named = isinstance(X, pd.DataFrame)
+        self._named = is_table(X)
         self.__dict__.pop("feature_names_in_", None)
         if self._named and all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
@@ -56,7 +56,7 @@ class Tabular(BaseEstimator):
     def _encode(self, X: Any) -> Floats:
         check_is_fitted(self, "cv_risk_")
         frame = as_frame(X)
-        if not (self._named and isinstance(X, pd.DataFrame)):
+        if not (self._named and is_table(X)):
             if frame.shape[1] != self.n_features_in_:
                 raise InputError(
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting"

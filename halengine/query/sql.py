@@ -13,7 +13,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from halengine.errors import InputError
+from halengine.errors import InputError, did_you_mean
 
 MAX_SECONDS = 600
 MAX_ROWS = 50_000_000
@@ -51,9 +51,12 @@ def connect(
         "threads": 1,  # Sums, and the first of a group, must come out the same each time.
         "default_collation": "nocase" if ignore_case else "",
         "enable_external_access": False,
+        "allowed_configs": ["TimeZone", "Calendar"],
         "lock_configuration": True,
     }
     with duckdb.connect(database or ":memory:", read_only=bool(database), config=settings) as connection:
+        # Both default to the machine's, and cannot be given with the other settings.
+        connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
         for name, table in tables.items():
             connection.register(name, table)
         yield connection
@@ -89,8 +92,10 @@ def _guarded(connection: duckdb.DuckDBPyConnection, quote_values: bool) -> Itera
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         if timer.finished.is_set() or isinstance(error, duckdb.InterruptException):
             raise InputError(f"The SQL ran for over {MAX_SECONDS} seconds. Simplify it.") from None
-        if quote_values or isinstance(error, ABOUT_THE_QUERY):
+        if quote_values:
             raise InputError(f"The SQL failed: {error}") from None
+        if isinstance(error, ABOUT_THE_QUERY):
+            raise InputError(f"The SQL failed: {_with_near_names(str(error))}") from None
         kind = re.match(r"[\w ]{1,30} Error", str(error))
         raise InputError(
             f"The SQL failed on the data ({kind[0] if kind else type(error).__name__}). "
@@ -98,6 +103,16 @@ def _guarded(connection: duckdb.DuckDBPyConnection, quote_values: bool) -> Itera
         ) from None
     finally:
         timer.cancel()
+
+
+def _with_near_names(message: str) -> str:
+    """DuckDB offers any column for an absent one. In a file with no header, those are a patient's values."""
+    absent = re.search(r'(?:column|named) "([^"]*)"', message)
+
+    def nearest(offered: re.Match[str]) -> str:
+        return did_you_mean(absent[1] if absent else "", re.findall(r'"([^"]*)"', offered[0]))
+
+    return re.sub(r"\s*Candidate bindings:.*", nearest, message)
 
 
 def _collect(reader: pa.RecordBatchReader) -> pa.Table:
@@ -153,6 +168,12 @@ def columns_named(tree: Any) -> list[str]:
 
 def constants(tree: Any) -> list[str]:
     return [node["literal"].get("text", "") for node in nodes(tree) if node.get("class") == "CONSTANT"]
+
+
+def texts(tree: Any) -> list[str]:
+    """The constants that are in quotes."""
+    literals = [node["literal"] for node in nodes(tree) if node.get("class") == "CONSTANT"]
+    return [literal.get("text", "") for literal in literals if literal["kind"] == "STRING"]
 
 
 def quoted(name: str) -> str:

@@ -131,6 +131,7 @@ TABLES = {
     "importance": result("fit:text covariate:text importance"),
     "ensemble": result("fit:text member:text learner:text cv_risk weight"),
     # Passed from step to step
+    "labels": working("column:text code:text label:text"),
     "inputs": working("source:text file:text bytes:integer sha256:text"),
     "arms": working(
         "source:text arm:integer mean rows:people effective_size extrapolated whom:text degrees_of_freedom"

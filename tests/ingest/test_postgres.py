@@ -104,6 +104,13 @@ def test_dates_and_intervals_count_in_days(tmp_path):
     np.testing.assert_array_equal(cohort.covariates, DATA[["age"]].to_numpy() * [1, 2])
 
 
+@pytest.mark.parametrize("kind", ["interval(0)", "interval day to second"])
+def test_any_interval_counts_in_days(tmp_path, kind):
+    query = f"""select *, ("AGE" * interval '12 hours')::{kind} as wait from patients"""
+    cohort = cohort_from(tmp_path, SOURCE | {"query": query}, id="id", covariates=["wait"])
+    np.testing.assert_array_equal(cohort.covariates["wait"], DATA["age"] / 2)
+
+
 def test_the_order_of_rows_changes_nothing(tmp_path):
     keys = {
         cohort_from(tmp_path, SOURCE | {"query": f"select * from patients order by {by}"}).key

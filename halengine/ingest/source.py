@@ -27,7 +27,7 @@ from halengine.spec.sources import StudyFile
 READER_PACKAGES = ("beautifulsoup4", "duckdb", "pyarrow", "pyreadstat", "python-calamine")
 VOLATILE = re.compile(
     r"current_\w|local(time|timestamp)|sample\s|'\s*(now|today|tomorrow|yesterday)\s*'"
-    r"|\b(now|today|random|age|ago|\w*uuid\w*|\w+_timestamp|pg_\w+)\W*\(",
+    r'|\b(now|today|random|age|ago|\w*uuid\w*|\w+_timestamp|pg_\w+)"?\s*\(',
     re.IGNORECASE,
 )
 """SQL whose result may change when its tables do not."""

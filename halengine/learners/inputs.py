@@ -34,13 +34,9 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 def _unmasked(given: Any) -> Any:
     """A masked cell is missing, whatever lies beneath the mask."""
-    if not isinstance(given, np.ma.MaskedArray):
+    if not np.ma.is_masked(given):
         return given
-    return (
-        given.astype(float if given.dtype.kind in "biuf" else object).filled(np.nan)
-        if given.mask.any()
-        else given.data
-    )
+    return np.ma.filled(given.astype(float if given.dtype.kind in "biuf" else object), np.nan)
 
 
 def as_labels(given: Any, name: str, rows: int) -> np.ndarray:

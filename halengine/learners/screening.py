@@ -10,13 +10,14 @@ from math import prod
 
 import numpy as np
 
-from halengine.arrays import Floats
+from halengine.arrays import Floats, Ints
 from halengine.hal import LOSSES
 from halengine.learners.catalogue import MAX_AUTO_DEGREE, Catalogue, Key, Subset
 from halengine.learners.passes import ByBlock, Pass, blocks_of, price, reach
 from halengine.learners.training import Rows
 
 _MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
+_MOST_PAIRED = 200
 _PAIRS_TAKEN = 30
 _OTHERS_TAKEN = 10
 _BUSIEST_AXES = 12
@@ -41,13 +42,12 @@ class Screen:
         """Markups that let each lane try the pairs its residuals point to, and those of its busiest axes."""
         markups: ByBlock = {}
         for lane in range(self._rows.lanes):
-            slopes = (self._centred.T * self._residuals(last, lane)) @ self._centred
             activity = last.activity(lane)
-            for scores in (
-                abs(slopes) / np.outer(self._spreads, self._spreads),
-                np.outer(activity, activity),
-            ):
-                for pair, _ in islice(self._best(scores, self._singles), _PAIRS_TAKEN):
+            axes = self._worth_pairing(activity)
+            centred, spreads, activity = self._centred[:, axes], self._spreads[axes], activity[axes]
+            slopes = (centred.T * self._residuals(last, lane)) @ centred
+            for scores in (abs(slopes) / np.outer(spreads, spreads), np.outer(activity, activity)):
+                for pair, _ in islice(self._best(scores, [(a,) for a in axes.tolist()], axes), _PAIRS_TAKEN):
                     if (key := blocks_of(self._catalogue, pair)[0]) not in last.markups:
                         markups.setdefault(key, np.full(self._rows.lanes, np.inf))[lane] = 1
         return markups
@@ -65,6 +65,12 @@ class Screen:
                         strength / last.rows.curvature
                     )
         return strengths
+
+    def _worth_pairing(self, activity: Floats) -> Ints:
+        """Every axis or, where they are many, those that do most."""
+        if len(activity) <= _MOST_PAIRED:
+            return np.arange(len(activity))
+        return np.sort(np.argsort(-activity, kind="stable")[: min(_MOST_PAIRED, np.count_nonzero(activity))])
 
     def _products(self, last: Pass, lane: int, residuals: Floats, busiest: list[int], alpha: float) -> Found:
         """Products that stand out and, if the lasso would take them, working ones times one more axis."""
@@ -97,12 +103,15 @@ class Screen:
                 # A step's standard deviation is about a half, so the corner is about four covariances high.
                 yield key, 4 * covariances[place] * price(self._catalogue, key)
 
-    def _best(self, scores: Floats, parents: Sequence[Subset]) -> Iterator[tuple[Subset, tuple[int, int]]]:
+    def _best(
+        self, scores: Floats, parents: Sequence[Subset], axes: Ints | None = None
+    ) -> Iterator[tuple[Subset, tuple[int, int]]]:
         """Each allowed parent and axis with a positive score, best first, and its place in `scores`."""
-        places = np.nonzero((scores > 0) & self._catalogue.may_pair[[axes[0] for axes in parents]])
-        seen = set()
+        axes = np.arange(scores.shape[1]) if axes is None else axes
+        allowed = self._catalogue.may_pair[np.ix_([parent[0] for parent in parents], axes)]
+        places, seen = np.nonzero((scores > 0) & allowed), set()
         for parent, axis in np.transpose(places)[np.argsort(-scores[places], kind="stable")]:
-            subset = tuple(sorted((*parents[parent], int(axis))))
+            subset = tuple(sorted((*parents[parent], int(axes[axis]))))
             if subset not in seen and self._catalogue.allows(subset):
                 seen.add(subset)
                 yield subset, (parent, axis)

@@ -13,7 +13,7 @@ from halengine.arrays import Bools, Ints
 from halengine.cohort.cohort import Cohort, Layout
 from halengine.cohort.screen import Columns
 from halengine.errors import InputError, refuse
-from halengine.learners.folds import default_repeats, make_folds
+from halengine.learners.folds import make_folds, most_splits
 from halengine.results.findings import Finding, note, warning
 from halengine.spec.study import Outcome, Study
 
@@ -78,7 +78,6 @@ def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: lis
         findings.append(
             note("fewer_folds", f"Cross-fitting uses {count} folds, not {study.folds}: {reason}.")
         )
-    randomised = bool(study.trial or study.treatment.probability)
     strata = [_strata(layout, part) for part in parts]
     return [
         np.concatenate(
@@ -87,7 +86,7 @@ def draw_folds(study: Study, layout: Layout, parts: list[Columns], findings: lis
                 for place, part in enumerate(parts)
             ]
         )
-        for repeat in range(study.repeats or default_repeats(len(strata[0]), randomised=randomised))
+        for repeat in range(study.repeats or most_splits(len(strata[0])))
     ]
 
 
@@ -157,7 +156,7 @@ def _too_small(group: Group, groups: list[Group]) -> str:
         need = "No effect can be estimated with no events, or with nothing else"
     return (
         f"Too few {group.unit}{group.place}: {group.size} {group.name}{counts}. {need}. "
-        "Check how the treatment and the outcome are coded, and any `where`."
+        "Check how the treatment and the outcome are coded, and any filter."
     )
 
 

@@ -69,6 +69,8 @@ class Design:
             for b, terms in unswept.items()
         }
         self.chunks = in_parallel(self._sort, ceil(len(X) / self.chunk_rows), n_jobs)
+        self.entries = sum(int(chunk.cells.run_edges[chunk.cells.block_runs[-1]]) for chunk in self.chunks)
+        """The pairs of a row and a crossed block that is not zero there."""
 
     def scratch(self, lanes: int) -> Scratch:
         """Working memory for one thread."""

@@ -2,6 +2,7 @@
 
 from ctypes import addressof, c_char
 from math import prod
+from mmap import ACCESS_COPY, mmap
 
 import numpy as np
 
@@ -12,6 +13,7 @@ BUDGET = 4 * 2**30
 """Bytes that either the basis or the working set of one fit may take."""
 
 _CACHE_LINE = 8
+_HUGE = 2**22
 
 
 def aligned(*shape: int, zeroed: bool = True) -> Floats:
@@ -20,6 +22,13 @@ def aligned(*shape: int, zeroed: bool = True) -> Floats:
     room = (np.zeros if zeroed else np.empty)(size + _CACHE_LINE)
     start = -addressof(c_char.from_buffer(room.data)) // 8 % _CACHE_LINE
     return room[start : start + size].reshape(shape)
+
+
+def untouched(*shape: int) -> Floats:
+    """Zeros that cost nothing until they are used. NumPy would ask for huge pages, each cleared whole."""
+    if 8 * prod(shape) < _HUGE:
+        return aligned(*shape)
+    return np.frombuffer(mmap(-1, 8 * prod(shape), access=ACCESS_COPY)).reshape(shape)
 
 
 def check_budget(size: float, what: str) -> None:

@@ -9,6 +9,7 @@ import scipy
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError, did_you_mean
 from halengine.hal.basis import Basis
+from halengine.hal.budget import UNLIMITED, Budget
 from halengine.hal.design import Design
 from halengine.hal.losses import LOSSES
 from halengine.hal.objective import Objective
@@ -54,17 +55,22 @@ class Path:
         self.alpha_max = self._walk.alpha_max
         """The least penalty at which the full-sample fit has no terms."""
 
-    def cross_validate(self, alphas: Floats | None = None) -> Curve:
+    @property
+    def work(self) -> float:
+        """The operations spent on all lanes so far, as counted from sizes."""
+        return self._walk.meter.on_rows + self._walk.meter.on_terms
+
+    def cross_validate(self, alphas: Floats | None = None, budget: Budget = UNLIMITED) -> Curve:
         """Held-out risks along the path.
 
         The default grid has twelve penalties a decade, from `alpha_max` down. It is sparser where the
-        best is far off, and left two places past the best once the risk has clearly turned. A grid that is
-        given is used whole.
+        best is far off, and left two places past the best once the risk has clearly turned, or where the
+        `budget` runs out. A grid that is given is used whole.
         """
         if not self.n_folds:
             raise InputError("Cross-validation needs folds.")
         if alphas is None:
-            return self._walk.search()
+            return self._walk.search(budget)
         if not len(alphas):
             raise InputError("The grid of penalties is empty.")
         return self._walk.follow(np.array([_checked_penalty(alpha) for alpha in alphas]))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from halengine.arrays import Floats
+from halengine.hal.budget import Budget, Meter, OverBudget
 from halengine.hal.descent import Descent
 from halengine.hal.objective import Objective
 from halengine.hal.working_set import Point
@@ -74,6 +75,7 @@ class Walk:
         gradients = self.descent.steepest_gradients()
         self.has_signal = bool((gradients > 1e-8 * scale)[prices[-1] < np.inf].any())
         self.alpha_max = float((gradients / prices[-1]).max()) if self.has_signal else 1e-4 * scale
+        self.meter = Meter(objective)
         self.visited = {self.alpha_max: self.descent.point}
         self._alpha: float | None = self.alpha_max
 
@@ -115,13 +117,15 @@ class Walk:
         still_falling = 0 < int(np.argmin(risks)) == len(risks) - 1
         return self._curve([readings[place] for place in sorted(readings)], still_falling)
 
-    def search(self) -> Curve:
-        """The curve on the default grid, as far as it is worth following."""
+    def search(self, budget: Budget) -> Curve:
+        """The curve on the default grid, as far as it is worth following and the budget allows."""
         best = self._read(self.alpha_max)
         readings, place, best_place, stride = [best], 0, 0, 2
         while self.has_signal and place < LAST_PLACE:
             place = min(place + stride, LAST_PLACE)
-            last, reading = readings[-1], self._read(self.alpha_max * STEP**place)
+            last, reading = readings[-1], self._read_within(self.alpha_max * STEP**place, budget)
+            if reading is None:
+                return self._curve(readings, exhausted=False)
             readings.append(reading)
             extending = place > _USUAL_PLACES
             if reading.risk < best.risk - extending * 1e-4 * abs(best.risk):
@@ -132,10 +136,23 @@ class Walk:
             stride = 2 if overdue else _stride(last, reading)
         return self._curve(readings, best_place == LAST_PLACE)
 
+    def _read_within(self, alpha: float, budget: Budget) -> _Reading | None:
+        if self.meter.on_terms > budget.work:
+            return None
+        self.descent.working.most = budget.terms + self.descent.objective.n_free
+        try:
+            return self._read(alpha)
+        except OverBudget:
+            self._alpha = None
+            return None
+        finally:
+            self.descent.working.most = np.inf
+
     def _solve(self, alpha: float, roughly: bool) -> bool:
         slack = (CURVE_TOLERANCE if roughly else TOLERANCE) * min(alpha, self.alpha_max)
         converged = self.descent.solve(alpha, slack, roughly)
         self.visited[alpha], self._alpha = self.descent.point, alpha
+        self.meter.add(len(self.visited[alpha].variables))
         return converged
 
     def _read(self, alpha: float, roughly: bool = True) -> _Reading:

@@ -1,14 +1,16 @@
 """The few variables that may be non-zero, with every lane's quadratic model of the loss on them."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.hal.active_set import PADDING, WORK_ROWS, Models, Penalty, minimise
+from halengine.hal.budget import OverBudget
 from halengine.hal.compiler import kernel
 from halengine.hal.hessians import Hessians
-from halengine.hal.memory import aligned, check_budget
+from halengine.hal.memory import aligned, check_budget, untouched
 from halengine.hal.objective import Objective
 from halengine.hal.threads import WORTH_THREADS, in_parallel
 
@@ -37,6 +39,8 @@ class WorkingSet:
         self.models = Models(hessians, factors, active, np.zeros(lanes, int), coefficients)
         self.age = 0
         """Steps taken with the present Hessians. At 0, they are yet to be computed."""
+        self.most = inf
+        """The size past which no more variables are admitted."""
         self.move_to(start)
 
     @property
@@ -58,6 +62,8 @@ class WorkingSet:
     def admit(self, variables: Ints) -> None:
         """Add variables, at zero."""
         models, old, size = self.models, len(self.variables), len(self.variables) + len(variables)
+        if size > self.most:
+            raise OverBudget
         if size + PADDING > models.hessians.shape[1]:
             hessians = _squares(len(models.hessians), size)
             coefficients = np.zeros(hessians.shape[:2])
@@ -108,7 +114,7 @@ def _squares(lanes: int, needed: int) -> Floats:
     # An odd number of cache lines in a row keeps a column from falling into one cache set.
     side = 3 * needed // 2 // 16 * 16 + 24
     check_budget(8.0 * lanes * side**2, f"A fit with {needed:,} terms in play")
-    return aligned(lanes, side, side)
+    return untouched(lanes, side, side)
 
 
 @kernel

@@ -7,10 +7,11 @@ from its own training rows, so held-out predictions stay held out.
 
 import numpy as np
 
+from halengine.hal import Solution
 from halengine.learners.catalogue import Catalogue
 from halengine.learners.passes import ByBlock, Pass, blocks_of
 from halengine.learners.screening import Screen
-from halengine.learners.training import PILOT_ROWS, Lasso, Rows
+from halengine.learners.training import PILOT_ROWS, Choice, Rows
 
 _ALL_PAIRS_UP_TO = 200
 _MAX_REPRICINGS = 3
@@ -20,12 +21,33 @@ _IDLE_STRENGTH = 50
 # Relative changes in held-out loss: a rise that undoes a repricing, and a fall that earns another.
 _RISE_TO_UNDO = 0.01
 _FALL_TO_GO_ON = 0.005
+_MOST_WORK = 1e10
 
 
-def fit_adaptive(catalogue: Catalogue, rows: Rows) -> Lasso:
-    pilot = rows.sample(PILOT_ROWS)
+class _Trials:
+    """Runs passes, and remembers their solutions and their work without holding on to their paths."""
+
+    def __init__(self) -> None:
+        self.work = 0.0
+        self._tried: list[tuple[float, Solution]] = []
+
+    def run(self, new: Pass) -> Pass:
+        self._tried.append((new.risk, new.lasso.solution))
+        self.work += new.lasso.path.work
+        return new
+
+    def unless_worse(self, new: Pass, old: Pass, slack: float) -> Pass:
+        return new if self.run(new).risk <= old.risk + slack else old
+
+    def rivals(self, best: Pass) -> tuple[Solution, ...]:
+        bar = best.risk + _RISE_TO_UNDO * _unit(best)
+        return tuple(other for risk, other in self._tried if risk <= bar and other is not best.lasso.solution)
+
+
+def fit_adaptive(catalogue: Catalogue, rows: Rows) -> Choice:
+    pilot, trials = rows.sample(PILOT_ROWS), _Trials()
     screen = Screen(catalogue, pilot)
-    best = _opening(catalogue, pilot, screen)
+    best = _opening(catalogue, pilot, screen, trials)
     alpha = best.lasso.alpha
     idle = _IDLE_STRENGTH * alpha / pilot.curvature
     for number in range(_MAX_REPRICINGS):
@@ -33,25 +55,29 @@ def fit_adaptive(catalogue: Catalogue, rows: Rows) -> Lasso:
         news = any(strength[-1] > 0 for strength in additions.values())
         if not (news or (number == 0 and best.strengths)):
             break
-        # Poisson risks are on no scale of their own, but a deviance of 1 a row is typical.
-        before, unit = best.risk, 0.5 if rows.loss == "poisson" else best.risk
-        best = _unless_worse(_repriced(best, pilot, additions, idle), best, _RISE_TO_UNDO * unit)
-        if best.risk >= before - _FALL_TO_GO_ON * unit:
+        before, unit = best.risk, _unit(best)
+        best = trials.unless_worse(_repriced(best, pilot, additions, idle), best, _RISE_TO_UNDO * unit)
+        if best.risk >= before - _FALL_TO_GO_ON * unit or trials.work > _MOST_WORK:
             break
-    if pilot is not rows:
-        best = _repriced(best, rows, {}, idle)
-    return best.lasso
+    if pilot is rows:
+        return Choice(best.lasso, trials.work, trials.rivals(best))
+    return Choice(trials.run(_repriced(best, rows, {}, idle)).lasso, trials.work)
 
 
-def _opening(catalogue: Catalogue, rows: Rows, screen: Screen) -> Pass:
+def _unit(best: Pass) -> float:
+    """Poisson risks are on no scale of their own, but a deviance of 1 a row is typical."""
+    return 0.5 if best.rows.loss == "poisson" else best.risk
+
+
+def _opening(catalogue: Catalogue, rows: Rows, screen: Screen, trials: _Trials) -> Pass:
     """Main effects and pairs at their plain prices. Where pairs are many, a fit without them picks some."""
     all_pairs = catalogue.may_pair.sum() <= 2 * _ALL_PAIRS_UP_TO
     keys = [key for subset in catalogue.subsets(1) for key in blocks_of(catalogue, subset)]
     keys += [blocks_of(catalogue, pair)[0] for pair in catalogue.pairs(unpenalized_only=not all_pairs)]
-    opening = Pass(catalogue, rows, dict.fromkeys(keys, np.ones(rows.lanes)))
+    opening = trials.run(Pass(catalogue, rows, dict.fromkeys(keys, np.ones(rows.lanes))))
     if all_pairs:
         return opening
-    return _unless_worse(Pass(catalogue, rows, opening.markups | screen.pairs(opening)), opening, 0)
+    return trials.unless_worse(Pass(catalogue, rows, opening.markups | screen.pairs(opening)), opening, 0)
 
 
 def _repriced(last: Pass, rows: Rows, additions: ByBlock, idle: float) -> Pass:
@@ -63,7 +89,3 @@ def _repriced(last: Pass, rows: Rows, additions: ByBlock, idle: float) -> Pass:
         stays = (strength > 0) | (len(key.axes) == 1)
         markups[key] = np.where(stays, (1 + strength / idle) ** -_MARKUP_POWER, np.inf)
     return Pass(last.catalogue, rows, markups)
-
-
-def _unless_worse(new: Pass, old: Pass, slack: float) -> Pass:
-    return new if new.risk <= old.risk + slack else old

@@ -24,7 +24,6 @@ def make_folds(count: int, seed: int | Sequence[int], strata: Ints, groups: Ints
     return folds
 
 
-def default_repeats(rows: int, randomised: bool = False) -> int:
-    """Splits enough that another seed moves an estimate by under a fifth of its standard error."""
-    # With a known propensity one fit is spared, and the other is shrunk, so the split matters less.
-    return 1 + sum(rows < limit for limit in ((100, 200) if randomised else (300, 500, 2000)))
+def most_splits(rows: int) -> int:
+    """The splits to draw, of which each fit uses as many as it needs. The more rows, the less they differ."""
+    return min(max(1_000_000 // rows, 2), 12)

@@ -14,12 +14,12 @@ from halengine.learners.adaptive import fit_adaptive
 from halengine.learners.catalogue import Catalogue
 from halengine.learners.importance import importance_table
 from halengine.learners.losses import from_likelihood
-from halengine.learners.model import HalModel
+from halengine.learners.model import Average, HalModel
 from halengine.learners.problem import Feature, Problem
 from halengine.learners.rules import terms_table
 from halengine.learners.scaling import Scaling, learn_scaling
 from halengine.learners.textbook import fit_textbook
-from halengine.learners.training import Lasso, Rows, run_lasso
+from halengine.learners.training import Choice, Lasso, Rows, run_lasso
 from halengine.spec.learners import Hal
 
 _READING_ROWS = 2000
@@ -34,6 +34,9 @@ class HalFit:
     model: HalModel
     _rows: Rows
     _lasso: Lasso
+    work: float
+    """The operations that the fit took, as counted from sizes."""
+    _rivals: tuple[Solution, ...] = ()
     _relaxed: bool = False
 
     def predict(self, X: Floats, folds: Ints | None = None, offset: Floats | None = None) -> Floats:
@@ -107,6 +110,10 @@ class HalFit:
         """The same for the full sample alone, which is cheaper."""
         return replace(self.model.full(), solution=self._lasso.path.solution(alpha, folds=False))
 
+    def steadied(self) -> Average:
+        """The mean of this fit and the passes that did about as well, which moves less with the folds."""
+        return Average(self.model, self._rivals)
+
     def relaxed(self) -> Self:
         """Every fit again, on the terms it selected, with no penalty."""
         return (
@@ -140,7 +147,7 @@ class HalFit:
         }
 
     def _with(self, solution: Solution, relaxed: bool) -> Self:
-        return replace(self, model=replace(self.model, solution=solution), _relaxed=relaxed)
+        return replace(self, model=replace(self.model, solution=solution), _rivals=(), _relaxed=relaxed)
 
 
 def fit_hal(settings: Hal, problem: Problem, n_jobs: int = 1) -> HalFit:
@@ -151,13 +158,14 @@ def fit_hal(settings: Hal, problem: Problem, n_jobs: int = 1) -> HalFit:
     rows, lanes = _prepare(problem, scaling, n_jobs)
     catalogue = Catalogue(settings, scaling.splines, rows.scaled, centred=settings.adapts)
     if not scaling.splines or (np.ptp(rows.y) == 0 and rows.offset is None):
-        lasso = run_lasso(rows, catalogue.basis([]))
+        choice = Choice(run_lasso(rows, catalogue.basis([])), work=0.0)
     else:
-        lasso = (fit_adaptive if settings.adapts else fit_textbook)(catalogue, rows)
-    solution = lasso.solution
+        choice = (fit_adaptive if settings.adapts else fit_textbook)(catalogue, rows)
+    lasso, solution = choice.lasso, choice.lasso.solution
     if settings.variation_norm is not None:
         solution = lasso.path.solution_at_norm(settings.variation_norm)
-    fit = HalFit(settings, features, HalModel(scaling, solution, problem.loss, lanes), rows, lasso)
+    model = HalModel(scaling, solution, problem.loss, lanes)
+    fit = HalFit(settings, features, model, rows, lasso, choice.work, choice.rivals)
     if not settings.relaxed:
         return fit
     return fit.relaxed() if settings.variation_norm is not None else _best_relaxed(fit, lasso)

@@ -21,8 +21,10 @@ class HalModel:
 
     def link(self, X: Floats, folds: Ints | None = None) -> Floats:
         """The linear predictor, less any offset: of the full fit, or the fit without each row's fold."""
-        lanes = -1 if folds is None else self.lanes[np.minimum(folds, len(self.lanes) - 1)]
-        return self.solution.predict(*self.scaling.transform(X), lanes)
+        return self.solution.predict(*self.scaling.transform(X), self.lanes_of(folds))
+
+    def lanes_of(self, folds: Ints | None) -> Ints | int:
+        return -1 if folds is None else self.lanes[np.minimum(folds, len(self.lanes) - 1)]
 
     def predict(self, X: Floats, folds: Ints | None = None, offset: Floats | None = None) -> Floats:
         link = self.link(X, folds)
@@ -42,3 +44,16 @@ class HalModel:
     def full(self) -> Self:
         """The full-sample fit alone."""
         return replace(self, solution=self.solution.full(), lanes=np.zeros(1, int))
+
+
+@dataclass(frozen=True)
+class Average:
+    """The mean prediction of a model and of other solutions on its columns and folds."""
+
+    model: HalModel
+    others: tuple[Solution, ...]
+
+    def predict(self, X: Floats, folds: Ints | None = None) -> Floats:
+        columns, lanes = self.model.scaling.transform(X), self.model.lanes_of(folds)
+        links = (solution.predict(*columns, lanes) for solution in (self.model.solution, *self.others))
+        return np.mean([LOSSES[self.model.loss].mean(link) for link in links], axis=0)

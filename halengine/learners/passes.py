@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from halengine.arrays import Floats
+from halengine.hal import Budget
 from halengine.learners.catalogue import Catalogue, Key, Subset
 from halengine.learners.training import Lasso, Rows, run_lasso
 
@@ -16,6 +17,7 @@ ByBlock = dict[Key, Floats]
 # These and the other constants of the adaptive fit were set on simulated designs.
 _REACH = (0.29, 0.055, 0.03)
 _STEP_PRICES = (12.0, 15.0)
+_BUDGET = Budget(terms=1500, work=5e9)
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,9 @@ class Pass:
     @cached_property
     def lasso(self) -> Lasso:
         markups = np.array(list(self.markups.values())).T
-        return run_lasso(self.rows, self.catalogue.basis(self.markups), self._prices * markups)
+        return run_lasso(
+            self.rows, self.catalogue.basis(self.markups), self._prices * markups, budget=_BUDGET
+        )
 
     @property
     def risk(self) -> float:

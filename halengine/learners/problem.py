@@ -45,6 +45,10 @@ class Problem:
 class CrossFit(Protocol):
     """A learner fitted to every training fold and to the full sample."""
 
+    @property
+    def work(self) -> float:
+        """About how many operations the fit took. It is counted from sizes, never timed."""
+
     def predict(self, X: Floats, folds: Ints | None = None) -> Floats:
         """Predicted means: from the full-sample fit, or for each row from the fit without its fold."""
 

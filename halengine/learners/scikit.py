@@ -18,6 +18,9 @@ from halengine.learners.losses import mean_loss
 from halengine.learners.problem import Loss, Problem
 from halengine.spec.learners import Sklearn
 
+_NOMINAL_WORK = (1.2e9, 2e4)
+"""For a fit and for each of its cells. An estimator's own work is unknown, so it is taken to be dear."""
+
 
 class LearnerFailure(InputError):
     """An estimator could not be fitted to these rows."""
@@ -45,6 +48,7 @@ class SklearnFit:
         if problem.offset is not None:
             raise InputError(f"The learner {settings.label} cannot take an offset. Use 'hal'.")
         self.label = settings.label
+        self.work = _NOMINAL_WORK[0] + _NOMINAL_WORK[1] * problem.X.size
         self._problem = problem
         self._template = _seeded(_template(settings, problem), seed)
         self._without = {fold: self._fit(fold) for fold in np.unique(problem.folds).tolist()}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from halengine.learners.catalogue import MAX_AUTO_DEGREE, Catalogue, Key
-from halengine.learners.training import PILOT_ROWS, Lasso, Rows, run_lasso
+from halengine.learners.training import PILOT_ROWS, Choice, Lasso, Rows, run_lasso
 
 # Past this many subsets of a degree, only those with an unpenalised feature are tried unasked.
 _MAX_AUTO_SUBSETS = 1500
@@ -11,15 +11,18 @@ _MAX_AUTO_SUBSETS = 1500
 _WORTH_FOLLOWING = 0.01
 
 
-def fit_textbook(catalogue: Catalogue, rows: Rows) -> Lasso:
+def fit_textbook(catalogue: Catalogue, rows: Rows) -> Choice:
     """Cross-validation chooses the order and then the degree, where they are "auto"."""
     settings = catalogue.settings
     alphas = None if settings.alphas is None else np.unique(settings.alphas)[::-1]
     chooses = "auto" in (settings.order, settings.max_degree)
     pilot = rows.sample(PILOT_ROWS) if chooses else rows
+    spent = []
 
     def attempt(keys: list[Key]) -> tuple[list[Key], Lasso]:
-        return keys, run_lasso(pilot, catalogue.basis(keys), alphas=alphas)
+        lasso = run_lasso(pilot, catalogue.basis(keys), alphas=alphas)
+        spent.append(lasso.path.work)
+        return keys, lasso
 
     orders = (1, 0, 2) if settings.order == "auto" else (settings.order,)
     start = 1 if settings.max_degree == "auto" else settings.max_degree
@@ -35,7 +38,10 @@ def fit_textbook(catalogue: Catalogue, rows: Rows) -> Lasso:
             keys, best = wider, lasso
         if gain <= _WORTH_FOLLOWING * (lasso.curve.risks[0] - lasso.risk):
             break
-    return best if pilot is rows else run_lasso(rows, best.basis, alphas=alphas)
+    if pilot is not rows:
+        best = run_lasso(rows, best.basis, alphas=alphas)
+        spent.append(best.path.work)
+    return Choice(best, sum(spent))
 
 
 def _affordable(catalogue: Catalogue, keys: list[Key], degree: int, rows: int) -> list[Key]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from halengine.arrays import Floats, Ints
-from halengine.hal import Basis, Curve, Path, Solution
+from halengine.hal import UNLIMITED, Basis, Budget, Curve, Path, Solution
 from halengine.learners.problem import Loss
 
 # Settings are chosen on a sample of this many rows; the final fit uses all.
@@ -107,8 +107,23 @@ class Lasso:
         return self.path.solution(self.alpha)
 
 
+@dataclass(frozen=True)
+class Choice:
+    """The lasso that a fit settled on, of the several that it tried."""
+
+    lasso: Lasso
+    work: float
+    """Spent on them all."""
+    rivals: tuple[Solution, ...] = ()
+    """Others, on the same rows, that predict about as well."""
+
+
 def run_lasso(
-    rows: Rows, basis: Basis, penalties: Floats | None = None, alphas: Floats | None = None
+    rows: Rows,
+    basis: Basis,
+    penalties: Floats | None = None,
+    alphas: Floats | None = None,
+    budget: Budget = UNLIMITED,
 ) -> Lasso:
     path = Path(
         basis,
@@ -124,4 +139,4 @@ def run_lasso(
     )
     # Where classes are separable the loss falls for ever, but n rows cannot vouch for odds beyond n to 1.
     floor = 1 / rows.observations if rows.loss == "logistic" else -np.inf
-    return Lasso(basis, path, path.cross_validate(alphas), floor)
+    return Lasso(basis, path, path.cross_validate(alphas, budget), floor)

@@ -15,8 +15,11 @@ from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.fit import fit_learner
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
+from halengine.learners.model import Average
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
+from halengine.nuisance.averaging import FOR_OUTCOMES, FOR_WEIGHTS, split_noise
 from halengine.nuisance.knots import Knots, read_grid
+from halengine.nuisance.split_models import SplitModels, count_splits, in_fewer_splits
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import findings_table, warning
 from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
@@ -60,15 +63,17 @@ class Stack:
         y, weights, columns = training.y, cohort.weights[training.person], np.column_stack(held_out)
         shares = ensemble_weights(columns, y, weights, training.loss, method)
         risk, *member_risks = (mean_loss(y, p, weights, training.loss) for p in (columns @ shares, *held_out))
-        mixed = sum(share * member["row_predictions"] for share, member in zip(shares, members, strict=True))
+        splits = min(split_count(member) for member in members)
+        aligned = (in_fewer_splits(member["row_predictions"], splits) for member in members)
+        mixed = sum(share * table for share, table in zip(shares, aligned, strict=True))
         return cls(shares, mixed, risk, member_risks)
 
 
 class Nuisance(Step):
     """Gives `row_predictions`: for each scenario, a `held_out.` and a `full.` column.
 
-    Held-out predictions are averaged over the repeated splits; in each, the row was left out of the fit.
-    If there are several, each split's own are kept too.
+    Held-out predictions are averaged over as many of the cohort's splits as the fit needs; in each, the row
+    was left out of the fit. If there are several, each split's own are kept too.
     """
 
     stage = "nuisance"
@@ -94,6 +99,10 @@ class Nuisance(Step):
     @abstractmethod
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         """Named matrices to predict at, each with one row for each person."""
+
+    def inverted(self) -> tuple[int, ...]:
+        """The responses, of 0 and 1, whose chances become weights. Such a fit is also made to balance."""
+        return ()
 
     def label(self, cohort: Cohort) -> str:
         return self.subject(cohort) + ("" if self.member is None else f", member {self.member + 1}")
@@ -145,18 +154,26 @@ class Nuisance(Step):
 
     def _cross_fit(self, learner: Hal | Sklearn, cohort: Cohort, inputs: Inputs) -> Tables:
         training = self.training(cohort, inputs)
-        problems = [self.problem(cohort, inputs, training, repeat) for repeat in range(len(cohort.folds))]
-        fits = [self.fit(learner, problem, cohort) for problem in problems]
-        predictions = {}
-        for name, X in self.scenarios(cohort, inputs):
-            held_out = [fit.predict(X, folds) for fit, folds in zip(fits, cohort.folds, strict=True)]
-            predictions[f"held_out.{name}"] = np.mean(held_out, axis=0)
-            predictions[f"full.{name}"] = fits[0].predict(X)
-            if len(fits) > 1:
-                predictions |= {f"split.{split}.{name}": own for split, own in enumerate(held_out)}
-        tables = {**fits[0].tables(), "row_predictions": pd.DataFrame(predictions, copy=False)}
+        inverted, factors = self.inverted(), len(training.y) / np.count_nonzero(np.bincount(training.person))
+        rule = FOR_WEIGHTS if inverted else FOR_OUTCOMES
+        models: list[Average | CrossFit] = []
+        fitted, tables, work = [], {}, 0.0
+        for split in range(len(cohort.folds)):
+            problem = self.problem(cohort, inputs, training, split)
+            fit = self.fit(learner, problem, cohort)
+            tables, work = tables or fit.tables(), work + fit.work
+            models.append(fit.steadied() if isinstance(fit, HalFit) else fit)
+            del fit  # Its path is large, and the next split makes another.
+            fitted.append(models[-1].predict(training.X, problem.folds))
+            noise = split_noise(fitted, problem, inverted, factors)
+            if cohort.layout.repeats is None and rule.is_met(noise, len(models), work):
+                break
+        ensemble = SplitModels(models, cohort.folds[: len(models)])
+        if inverted and isinstance(learner, Hal) and learner.adapts and not learner.monotone:
+            ensemble = ensemble.balanced(problem, np.mean(fitted, axis=0), inverted, factors)
+        tables["fits"] = tables["fits"].assign(splits=len(models))
+        tables["row_predictions"] = ensemble.table(self.scenarios(cohort, inputs))
         if self.member is not None:
-            fitted = [fit.predict(training.X, item.folds) for fit, item in zip(fits, problems, strict=True)]
             tables["row_training"] = pd.DataFrame({"held_out": np.mean(fitted, axis=0)})
         return tables
 
@@ -170,7 +187,9 @@ class Nuisance(Step):
         listed = pd.concat([member["fits"][["fit", "learner", "cv_risk"]] for member in members])
         return {
             "row_predictions": stack.predictions,
-            "fits": pd.DataFrame({"learner": ["super learner"], "cv_risk": stack.risk, "converged": True}),
+            "fits": pd.DataFrame(
+                {"learner": ["super learner"], "cv_risk": stack.risk, "converged": True}
+            ).assign(splits=min(map(split_count, members))),
             "ensemble": listed.rename(columns={"fit": "member"})
             .assign(weight=stack.shares)
             .reset_index(drop=True),
@@ -178,6 +197,13 @@ class Nuisance(Step):
 
 
 def predictions(tables: Tables, kind: Predicted = "held_out") -> Floats:
-    """A nuisance step's predictions, rows by scenarios."""
+    """A nuisance step's predictions, rows by scenarios. Past its last split, they start again."""
+    if isinstance(kind, int):
+        kind = kind % count if (count := split_count(tables)) > 1 else "held_out"
     table, prefix = tables["row_predictions"], f"split.{kind}." if isinstance(kind, int) else f"{kind}."
     return np.column_stack([table[name].to_numpy() for name in table.columns if name.startswith(prefix)])
+
+
+def split_count(tables: Tables) -> int:
+    """How many splits a nuisance step averaged."""
+    return count_splits(tables["row_predictions"])

@@ -85,6 +85,9 @@ class Hazard(OutcomeRegression):
     def reads(self) -> Sequence[str]:
         return [*super().reads(), f"event.{self.outcome}"]
 
+    def inverted(self) -> tuple[int, ...]:
+        return (0,) if self.cause == "censoring" else ()
+
     def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
         """The censoring hazard is inverted into weights, so like a propensity it keeps its penalty."""
         if self.cause == "censoring":

@@ -80,6 +80,9 @@ class Missingness(ArmRegression):
     def subject(self, cohort: Cohort) -> str:
         return f"{self.outcome} observed{self.rows_named(cohort)}"
 
+    def inverted(self) -> tuple[int, ...]:
+        return (1,)
+
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         observed = (~np.isnan(cohort.y(self.outcome))).astype(float)
         return on_rows(
@@ -99,6 +102,9 @@ class Propensity(Regression):
 
     def reads(self) -> Sequence[str]:
         return ["external", "arm"]
+
+    def inverted(self) -> tuple[int, ...]:
+        return (0, 1)
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         return on_rows(

@@ -124,7 +124,7 @@ TABLES = {
     # The fits
     "fits": result(
         "fit:text learner:text order:integer? max_degree:integer? basis_size:integer? terms:integer? alpha "
-        "variation_norm cv_risk converged:flag"
+        "variation_norm cv_risk converged:flag splits:integer?"
     ),
     "terms": result("fit:text term:text coefficient degree:integer size"),
     "cv_curve": result("fit:text alpha cv_risk"),

@@ -145,7 +145,7 @@ class Sklearn(_Learner):
     """A scikit-learn learner by name or, from Python, any estimator."""
 
     name: str
-    """One of `NAMED_LEARNERS`; for an estimator, the full name of its class."""
+    """One of `NAMED_LEARNERS`, or "glm" for "linear"; for an estimator, the full name of its class."""
     params: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments for the scikit-learn class; for an estimator, a description of its own."""
     estimator: Any = Field(default=None, exclude=True, repr=False)
@@ -153,6 +153,11 @@ class Sklearn(_Learner):
     @classmethod
     def of(cls, estimator: Any) -> Self:
         return cls(**_identify(estimator), estimator=estimator)
+
+    @field_validator("name")
+    @classmethod
+    def _one_name(cls, given: str) -> str:
+        return "linear" if given == "glm" else given
 
     @field_validator("params")
     @classmethod
@@ -162,7 +167,7 @@ class Sklearn(_Learner):
     @model_validator(mode="after")
     def _check_name(self) -> Self:
         if self.estimator is None and self.name not in NAMED_LEARNERS:
-            known = ("hal", *NAMED_LEARNERS)
+            known = ("hal", "glm", *NAMED_LEARNERS)
             hint = did_you_mean(self.name, known) or f" Learners: {', '.join(known)}."
             raise ValueError(f"unknown learner {self.name!r}.{hint}")
         if self.estimator is not None and not _is_estimator(self.estimator):

@@ -12,7 +12,7 @@ from halengine.arrays import Bools, Floats
 from halengine.cohort.cells import level_name
 from halengine.cohort.cohort import Cohort
 from halengine.inference.estimate import UNBOUNDED, is_assigned_by_cluster
-from halengine.nuisance.base import Predicted, predictions
+from halengine.nuisance.base import Predicted, predictions, split_count
 from halengine.nuisance.regressions import Missingness, OutcomeRegression, propensity_needs, read_propensity
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
@@ -52,7 +52,8 @@ class Sample:
         )
         if bound is None:
             bound = default_bound(cohort, ~np.isnan(cohort.y(outcome)))
-        averaged = range(len(cohort.folds)) if kind == "held_out" and len(cohort.folds) > 1 else ()
+        count = max((split_count(fit) for fit in inputs.values() if "row_predictions" in fit), default=1)
+        averaged = range(count) if kind == "held_out" and count > 1 else ()
         splits = tuple(cls.read(cohort, outcome, inputs, bound, split) for split in averaged)
         return cls(
             cohort, outcome, expected, read_propensity(cohort, inputs, kind), observance, bound, splits

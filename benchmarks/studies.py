@@ -39,6 +39,9 @@ STUDIES: dict[str, dict[str, Any]] = {
     "undersmoothed": _each("estimator", "undersmoothed_plugin", "undersmoothed_iptw"),
     "bootstrap": _each("interval", "bootstrap"),
     "super learner": {"learners": {"outcome": ["hal", "linear"], "propensity": ["hal", "linear"]}},
+    "overlap population, arm means, sequence": {
+        "analyses": [{"population": "overlap"}, {"estimand": "arm_means", "interval": "sequential"}]
+    },
     "effect by age": _each("estimand", "cate", by="age"),
     "effect by age and marker": _each("estimand", "cate", by=["age", "marker"]),
     "dose-response": {"treatment": {"column": "dose", "type": "dose"}},

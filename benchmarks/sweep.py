@@ -18,7 +18,7 @@ from benchmarks.measure import cost
 from benchmarks.studies import COMMON, STUDIES, patients, sources, write_study
 from halengine.arrays import Tables
 from halengine.cli.runtime import private_server
-from halengine.estimators.point.bootstrap import MOST_ROWS
+from halengine.estimation.intervals.bootstrap import MOST_ROWS
 from halengine.store.base import MemoryStore
 from validation.harness import publish
 

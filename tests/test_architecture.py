@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from halengine.estimators import resolve
+from halengine.estimation import resolve
 from tests.conftest import ROOT
 from tests.point.studies import linear_world, run
 

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from halengine.estimators.targeting import Submodel
-from halengine.inference.estimate import Estimate, Inference, contrast
+from halengine.estimation.targeting import Submodel
+from halengine.inference.estimate import Estimate, contrast
+from halengine.inference.variance import Inference
 from halengine.learners.folds import make_folds
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None)
@@ -19,7 +20,7 @@ def test_joint_intervals_run_from_pointwise_to_sidak():
 
 
 @seeded
-@given(seeds, st.sampled_from(["ate", "risk_ratio", "odds_ratio"]))
+@given(seeds, st.sampled_from(["difference", "ratio", "odds_ratio"]))
 def test_a_contrasts_influence_is_its_derivative(seed, estimand):
     rng = np.random.default_rng(seed)
     values, direction = rng.uniform(0.1, 0.9, 3), rng.normal(size=(1, 3))

@@ -1,15 +1,16 @@
-"""The sweep of `benchmarks/` leaves no estimator out."""
+"""The sweep of `benchmarks/` leaves no part of an analysis out."""
 
 from benchmarks.studies import COMMON, STUDIES, sources
 from halengine.cohort.build import build_cohort
-from halengine.estimators.registry import ESTIMATORS
-from halengine.estimators.resolve import resolve_analyses
+from halengine.estimation.catalogue import PARTS
+from halengine.estimation.resolve import resolve_analyses
 from halengine.spec.study import Study
 
 
-def test_every_estimator_has_a_study():
+def test_every_part_has_a_study():
     swept = set()
     for keys in STUDIES.values():
         study = Study.parse(COMMON | keys)
-        swept.update(map(type, resolve_analyses(study, build_cohort(study, sources(keys, 300)))))
-    assert swept == set(ESTIMATORS)
+        analyses = resolve_analyses(study, build_cohort(study, sources(keys, 300)))
+        swept.update(type(part) for analysis in analyses for part in analysis.parts)
+    assert swept == set(PARTS)

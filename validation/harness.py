@@ -13,8 +13,8 @@ import pandas as pd
 
 from halengine.arrays import Tables
 from halengine.cohort.build import build_cohort
-from halengine.estimators.base import Estimator
-from halengine.estimators.resolve import resolve_analyses
+from halengine.estimation.analysis import Analysis
+from halengine.estimation.resolve import resolve_analyses
 from halengine.pipeline.plan import schedule
 from halengine.pipeline.run import run_jobs
 from halengine.pipeline.steps import Step
@@ -52,7 +52,7 @@ def answers(
     declared: list[Step] = [step for step in resolve_analyses(study, cohort) if step.role != "companion"]
     jobs = schedule(declared, cohort)
     run_jobs(jobs, cohort, store)
-    return {job.step.name: store.read(job.key) for job in jobs if isinstance(job.step, Estimator)}
+    return {job.step.name: store.read(job.key) for job in jobs if isinstance(job.step, Analysis)}
 
 
 def summarise(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

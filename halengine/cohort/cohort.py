@@ -91,6 +91,14 @@ class Cohort:
         layout = self.layout.model_copy(update={"outcomes": outcomes})
         return replace(self, frame=self.frame[names], layout=layout, summaries={}, _views={})
 
+    def for_outcome(self, outcome: str) -> "Cohort":
+        """Without the other outcomes, so that a result does not depend on what else a study asks."""
+        kinds = ("outcome", "event", "exposure")
+        others = [
+            f"{kind}.{own.name}" for own in self.layout.outcomes if own.name != outcome for kind in kinds
+        ]
+        return self.select([name for name in self.frame.columns if name not in others])
+
     @cached_property
     def key(self) -> str:
         """A hash of all that a step could read here."""

@@ -13,16 +13,18 @@ import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
+from halengine.cohort.outcomes import COMPETING, EVENT
 from halengine.learners.fit import fit_learner
 from halengine.learners.hazards import PERIOD, in_period, rows_at_risk
 from halengine.learners.problem import CrossFit, Problem
-from halengine.nuisance.base import Training, predictions
+from halengine.nuisance.base import Training
 from halengine.nuisance.regressions import OutcomeRegression
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Hal, Sklearn
 
-Cause = Literal["event", "censoring"]
+Cause = Literal["event", "competing", "censoring", "any"]
+"""What ends follow-up; `any` is the event or the competing one."""
 MOST_PERIODS = 6
 CASES_PER_PERIOD = 10
 """With fewer cases than this in all, the hazard is taken to be the same for everyone in an arm."""
@@ -34,6 +36,7 @@ class FollowUp:
 
     time: Floats
     event: Bools
+    competing: Bools
     censored: Bools
     horizon: float
 
@@ -42,17 +45,19 @@ class FollowUp:
         horizon = cohort.outcome(outcome).horizon
         assert horizon is not None
         time, status = cohort.y(outcome)[rows], cohort.frame[f"event.{outcome}"].to_numpy()[rows]
-        event = (status == 1) & (time <= horizon)
-        return cls(time, event, ~event & (time < horizon), horizon)
+        event, competing = ((status == code) & (time <= horizon) for code in (EVENT, COMPETING))
+        return cls(time, event, competing, ~event & ~competing & (time < horizon), horizon)
 
     def cases(self, cause: Cause) -> Bools:
-        return self.event if cause == "event" else self.censored
+        if cause == "any":
+            return self.event | self.competing
+        return {"event": self.event, "competing": self.competing, "censoring": self.censored}[cause]
 
     def quantiles(self, cause: Cause, count: int) -> Floats:
         """The ends of at most `count` periods that share the cases evenly."""
         times = self.time[self.cases(cause)]
-        if len(times) <= count:
-            return np.unique(times)
+        if len(distinct := np.unique(times)) <= count:
+            return distinct
         return np.unique(np.quantile(times, np.arange(1, count + 1) / count, method="inverted_cdf"))
 
     def grouped(self, cause: Cause, ends: Floats, weights: Floats) -> tuple[Floats, Ints]:
@@ -69,7 +74,7 @@ class FollowUp:
         # Measured from the earliest, the mean of tied times is that time exactly.
         delay = np.bincount(period, weights * (times - earliest[period]))
         means = earliest + delay / np.maximum(np.bincount(period, weights), np.finfo(float).tiny)
-        faced = np.searchsorted(means, self.time, side="right" if cause == "event" else "left")
+        faced = np.searchsorted(means, self.time, side="left" if cause == "censoring" else "right")
         faced[cases] = period + 1
         return means, faced
 
@@ -123,21 +128,26 @@ class Hazard(OutcomeRegression):
 class Rates:
     """Held-out hazards, summed over each period: minus the log of the chance of getting through it."""
 
-    values: Floats
-    """People by arms by periods."""
-    ends: Floats
+    values: Floats | None = None
+    """People by arms by periods. With no fit, everyone's are the same."""
+    ends: Floats | None = None
 
     @classmethod
-    def read(cls, cohort: Cohort, tables: Tables | None) -> Self:
-        """A `Hazard` step's predictions; with no fit, the same for everyone."""
-        shape = (len(cohort), len(cohort.layout.arms), -1)
-        if tables is None:
-            return cls(np.ones((*shape[:2], 1)), np.array([np.inf]))
-        chances = np.clip(predictions(tables), 1e-5, 1 - 1e-5)
-        return cls(-np.log1p(-chances).reshape(shape), tables["row_periods"]["end"].to_numpy())
+    def of(cls, cohort: Cohort, chances: Floats, tables: Tables) -> Self:
+        """From a `Hazard` step's predictions and its tables."""
+        rates = -np.log1p(-np.clip(chances, 1e-5, 1 - 1e-5))
+        return cls(
+            rates.reshape(len(cohort), len(cohort.layout.arms), -1), tables["row_periods"]["end"].to_numpy()
+        )
 
-    def at(self, arm: int, times: Floats) -> list[Floats]:
+    @property
+    def is_fitted(self) -> bool:
+        return self.values is not None
+
+    def at(self, arm: int, times: Floats) -> Sequence[Floats | None]:
         """Everyone's rate under one arm, in the period that holds each of `times`."""
+        if self.values is None or self.ends is None:
+            return [None] * len(times)
         by_period = np.ascontiguousarray(self.values[:, arm].T)
         return [by_period[period] for period in np.searchsorted(self.ends[:-1], times)]
 
@@ -145,12 +155,13 @@ class Rates:
 def hazard_needs(
     cohort: Cohort, outcome: str, learners: Learners, seed: int, population: Population = "primary"
 ) -> Mapping[str, Step]:
-    """The fits named `outcome` and `censoring`, less any that has too little to learn from."""
+    """The fits named `outcome`, `competing` and `censoring`, less any that has too little to learn from."""
     rows = cohort.restrict(population)
     follow_up = FollowUp.of(rows, outcome)
     shared = {"outcome": outcome, "seed": seed, "population": population}
     fits = {
         "outcome": Hazard.model_validate({"cause": "event", "learner": learners.outcome, **shared}),
+        "competing": Hazard.model_validate({"cause": "competing", "learner": learners.outcome, **shared}),
         "censoring": Hazard.model_validate({"cause": "censoring", "learner": learners.missingness, **shared}),
     }
     return {

@@ -165,3 +165,10 @@ def as_propensity(fitted: list[Floats]) -> Floats:
     """Chances that add up to 1, from each arm's column, or from the treated arm's if there are two arms."""
     chances = np.maximum(np.hstack([1 - fitted[0], fitted[0]] if len(fitted) == 1 else fitted), 1e-12)
     return chances / chances.sum(axis=1, keepdims=True)
+
+
+def missingness_needs(cohort: Cohort, outcome: str, learner: Learner, seed: int) -> Mapping[str, Step]:
+    """The fit named `observed`, if any outcome is missing."""
+    if not np.isnan(cohort.restrict("primary").y(outcome)).any():
+        return {}
+    return {"observed": Missingness(outcome=outcome, learner=learner, seed=seed)}

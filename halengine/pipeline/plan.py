@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError
-from halengine.estimators.base import Estimator
-from halengine.estimators.resolve import resolve_analyses
+from halengine.estimation.analysis import Analysis
+from halengine.estimation.resolve import resolve_analyses
 from halengine.pipeline.keys import code_digest, content_key
 from halengine.pipeline.steps import Step
 from halengine.results.gather import Gather
@@ -41,7 +41,7 @@ class Job:
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    analyses: tuple[Estimator, ...]
+    analyses: tuple[Analysis, ...]
     """With every default settled; companions and negative controls included."""
     jobs: tuple[Job, ...]
     """Each after those it needs. The last gathers the results."""

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
-from halengine.results.tables import holds_patients
 from halengine.spec.base import Settings
 
 Inputs = Mapping[str, Tables]
@@ -40,7 +39,3 @@ class Step(Settings):
     @abstractmethod
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         """The result, from the view of the cohort. It must be a pure function of its arguments."""
-
-
-def is_row_level(table_name: str) -> bool:
-    return holds_patients(table_name)

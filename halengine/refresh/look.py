@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import Estimator
+from halengine.estimation.analysis import Analysis
 from halengine.inference.sequence import PLANNED_GROWTH
 from halengine.pipeline.plan import Plan, schedule
 from halengine.refresh.changes import RowChanges, compare_rows, covariate_drift
@@ -77,11 +77,11 @@ def as_recorded(plan: Plan, cohort: Cohort, record: Manifest) -> Plan:
     return with_planned_sizes(plan, cohort, record["refresh"]["planned_sizes"])
 
 
-def _has_sequence(analysis: Estimator) -> bool:
-    return "sequential" in analysis.choices("interval")
+def _has_sequence(analysis: Analysis) -> bool:
+    return analysis.allows(interval="sequential")
 
 
-def _planned_size(analysis: Estimator, cohort: Cohort) -> int:
+def _planned_size(analysis: Analysis, cohort: Cohort) -> int:
     return analysis.planned_size or PLANNED_GROWTH * analysis.inference(analysis.view(cohort)).units
 
 

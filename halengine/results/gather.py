@@ -9,16 +9,18 @@ from pydantic import SerializeAsAny
 from halengine.arrays import Tables
 from halengine.cohort.baseline import Baseline
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import Estimator
+from halengine.estimation.analysis import Analysis
+from halengine.estimation.negative_controls import judge_negative_controls
 from halengine.nuisance.base import Nuisance
 from halengine.pipeline.steps import Inputs, Step
+from halengine.results.findings import findings_table
 from halengine.results.tables import ALWAYS_PRESENT, completed, is_for_readers
 
 
 class Gather(Step):
     stage = "report"
 
-    analyses: tuple[SerializeAsAny[Estimator], ...]
+    analyses: tuple[SerializeAsAny[Analysis], ...]
 
     def label(self, cohort: Cohort) -> str:
         return "report"
@@ -32,8 +34,18 @@ class Gather(Step):
         }
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        own = [(analysis, inputs[f"analysis.{index}"]) for index, analysis in enumerate(self.analyses)]
+        verdict = judge_negative_controls(
+            cohort, [pair for pair in own if pair[0].role == "negative_control"]
+        )
+        judged = verdict.tables | {"findings": findings_table(verdict.findings)}
         parts = defaultdict(list)
-        for tables in [{"layout": cohort.to_tables()["layout"]}, *_told_apart(inputs), cohort.summaries]:
+        for tables in [
+            {"layout": cohort.to_tables()["layout"]},
+            *_told_apart(inputs),
+            judged,
+            cohort.summaries,
+        ]:
             for name, table in tables.items():
                 if is_for_readers(name) and len(table):
                     parts[name].append(table)

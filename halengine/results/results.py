@@ -47,7 +47,7 @@ class Results:
 
     def predict(self, rows: pd.DataFrame, analysis: str | None = None) -> pd.DataFrame:
         """The conditional effect, with its interval, at each row's modifiers."""
-        from halengine.estimators.curves.prediction import predict_effects
+        from halengine.estimation.curves.prediction import predict_effects
 
         names = [keys["name"] for keys in self.manifest["analyses"] if keys["estimand"] == "cate"]
         if not names:

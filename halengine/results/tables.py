@@ -60,7 +60,7 @@ def patients(columns: str | None = None) -> Table:
 _ASKED = "outcome:text population:text role:text interval:text level"
 _CONTRAST = "analysis:text contrast:text subgroup:text"
 _ARM = "analysis:text arm:text subgroup:text"
-_TEST = "analysis:text contrast:text hypothesis:text statistic degrees_of_freedom:integer p_value"
+_TEST = f"{_CONTRAST} hypothesis:text statistic degrees_of_freedom:integer p_value"
 _BIAS = "estimate lower upper bias bias_lower bias_upper bias_std_error bias_p_value"
 
 TABLES = {
@@ -73,7 +73,7 @@ TABLES = {
     "curves": result(
         "analysis:text estimand:text x estimate lower upper band_lower band_upper estimator:text n:people "
         f"independent_units:people {_ASKED} supported:flag contrast:text subgroup:text std_error "
-        "variable:text group:text smoothed at_risk:people? poor_support_share"
+        "variable:text group:text smoothed at_risk:people? poor_support_share mc_error plain_std_error"
     ),
     "findings": result("analysis:text severity:text code:text message:text"),
     "simulation": result(
@@ -89,15 +89,24 @@ TABLES = {
         "source:text arm:text n:people covariate:text level:text missing:people mean sd count:people? share",
         describes=True,
     ),
-    "follow_up": result(f"{_ARM} n:people events:people censored:people event_free_at_horizon:people"),
+    "follow_up": result(
+        f"{_ARM} n:people events:people competing:people? censored:people event_free_at_horizon:people"
+    ),
     # Beside an estimate
     "arm_means": result(
         f"{_ARM} estimate std_error lower upper band_lower band_upper observed:people? events:people? "
-        "score_in_se"
+        "score_in_se mc_error plain_std_error"
+    ),
+    "variance": result(f"{_CONTRAST} part:text variance"),
+    "methods": result("analysis:text text:text"),
+    "causes": result(f"{_CONTRAST} arm:text cause:text measure:text estimate std_error lower upper p_value"),
+    "negative_controls": result(
+        "analysis:text outcome:text estimand:text contrast:text source:text estimate lower upper p_value "
+        "p_adjusted margin verdict:text"
     ),
     "subgroup_tests": result(_TEST),
     "curve_tests": result(_TEST),
-    "curve_models": result("analysis:text contrast:text group:text order:integer? terms:integer penalty"),
+    "curve_models": result(f"{_CONTRAST} group:text order:integer? terms:integer penalty"),
     "weights": result(
         f"{_ARM} rows:people effective_size smallest largest bound truncated_rows:people truncated_share",
         describes=True,

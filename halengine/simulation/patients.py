@@ -7,9 +7,9 @@ import pandas as pd
 
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.fusion.donors import find_donors
-from halengine.estimators.fusion.fits import donor_propensity, donor_propensity_needs
-from halengine.inference.estimate import is_assigned_by_cluster
+from halengine.estimation.borrowing.donors import find_donors
+from halengine.estimation.borrowing.fits import donor_propensity, donor_propensity_needs
+from halengine.inference.variance import is_assigned_by_cluster
 from halengine.nuisance.regressions import propensity_needs, read_propensity
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners

@@ -6,8 +6,8 @@ import numpy as np
 
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError, did_you_mean
-from halengine.estimators.base import Estimator
-from halengine.estimators.resolve import resolve_analyses
+from halengine.estimation.analysis import Analysis
+from halengine.estimation.resolve import resolve_analyses
 from halengine.pipeline.plan import Plan, schedule
 from halengine.simulation.model import OutcomeModel
 from halengine.simulation.replicates import draw_cohorts, with_folds
@@ -15,7 +15,6 @@ from halengine.simulation.summary import Summary
 from halengine.spec.simulation import Simulation
 from halengine.spec.study import Outcome, Study
 
-CURVES = ("cate", "dose_response")
 DRAWS_CHECKED = 20
 REPLICATED_KEYS = ("treatment", "covariates", "cluster", "trial", "learners", "folds", "repeats", "seed")
 
@@ -43,12 +42,10 @@ def plan_simulation(study: Study, cohort: Cohort) -> Plan:
     )
     analyses = _resolve(study, replicated, OutcomeModel(settings, outcome, cohort))
     # As companions, they skip the sensitivity analyses, which no one would read.
-    simulated = tuple(
-        a.model_copy(update={"role": "companion"}) for a in analyses if a.estimand not in CURVES
-    )
+    simulated = tuple(a.model_copy(update={"role": "companion"}) for a in analyses if not a.question.is_curve)
     if not simulated:
         raise InputError("simulation: curves are not simulated. Add an analysis that compares the arms.")
-    skipped = tuple(analysis.name for analysis in analyses if analysis.estimand in CURVES)
+    skipped = tuple(analysis.name for analysis in analyses if analysis.question.is_curve)
     summary = Summary(study=replicated, analyses=simulated, replicates=settings.replicates, skipped=skipped)
     return Plan(study, analyses, schedule([summary], cohort))
 
@@ -81,7 +78,7 @@ def _simulated_outcome(study: Study, settings: Simulation) -> Outcome:
     return outcome.model_copy(update={"type": kind, "bounds": None})
 
 
-def _resolve(study: Study, replicated: Study, model: OutcomeModel) -> tuple[Estimator, ...]:
+def _resolve(study: Study, replicated: Study, model: OutcomeModel) -> tuple[Analysis, ...]:
     """The outcome's analyses, settled on a draw. One may be unlucky, so only a run of refusals counts."""
     name = model.outcome.name
     analyses = tuple(keys for keys in study.analyses if keys.get("outcome", name) == name)

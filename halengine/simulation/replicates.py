@@ -8,9 +8,9 @@ from pydantic import SerializeAsAny
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.cohort.splits import with_new_folds
+from halengine.cohort.splits import too_thin, with_new_folds
 from halengine.errors import InputError
-from halengine.estimators.base import Estimator
+from halengine.estimation.analysis import Analysis
 from halengine.pipeline.plan import schedule
 from halengine.pipeline.steps import Inputs, Step
 from halengine.simulation.model import OutcomeModel, draw_noise
@@ -28,7 +28,7 @@ class Simulated(Step):
 
     study: Study
     """With the one outcome that is simulated, and nothing that leaves the replicates unchanged."""
-    analyses: tuple[SerializeAsAny[Estimator], ...]
+    analyses: tuple[SerializeAsAny[Analysis], ...]
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return {"assignment": Assignment(learners=self.study.learners, seed=self.study.seed)}
@@ -69,7 +69,11 @@ class Replicates(Simulated):
         except InputError:
             return
         for analysis in self.analyses:
-            if analysis.problems(cohort):
+            if (
+                too_thin(cohort, analysis.outcome)
+                or analysis.kind.too_thin(cohort)
+                or analysis.problems(cohort)
+            ):
                 continue
             jobs = schedule([analysis], cohort)
             try:

@@ -10,10 +10,8 @@ from scipy.special import bdtr
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimators.base import Estimator
-from halengine.estimators.fusion.adaptive import Adapting
-from halengine.estimators.fusion.bounded import Bounding
-from halengine.estimators.point.sample import targets
+from halengine.estimation.analysis import Analysis
+from halengine.estimation.weights import Chances, in_each_arm
 from halengine.inference.estimate import Estimate, contrast
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import Finding, findings_table, note, warning
@@ -70,14 +68,17 @@ class Summary(Simulated):
                         "effect": scenario.effect,
                         "external_bias": scenario.bias,
                     }
-                    labelled = {"level": 1 - analysis.alpha, "caveat": getattr(analysis, "caveat", "")}
+                    labelled = {
+                        "level": 1 - analysis.alpha,
+                        "caveat": getattr(analysis.borrower, "caveat", ""),
+                    }
                     rows.append(described | _performance(scaled, truth) | labelled)
         table = pd.DataFrame(rows)
         losses = {name: np.mean(own, axis=0) for name, own in squared_errors.items()}
         bounds = {
             analysis.name: analysis.bias_bound or 0.0
             for analysis in self.analyses
-            if isinstance(analysis, Bounding) and analysis.estimand == "ate"
+            if analysis.bias_bound is not None and analysis.estimand == "ate"
         }
         skipped = [
             note("not_simulated", f"The analysis {name!r} gives a curve, and curves are not simulated.")
@@ -88,20 +89,22 @@ class Summary(Simulated):
 
 
 def _truths(
-    analysis: Estimator, model: OutcomeModel, scenario: Scenario, chances: Floats
+    analysis: Analysis, model: OutcomeModel, scenario: Scenario, chances: Floats
 ) -> Iterator[tuple[str, Estimate]]:
     """What each row of the analysis estimates: the model's value over the real patients."""
-    cohort = model.cohort if isinstance(analysis, Adapting) else model.cohort.restrict("primary")
+    pools = analysis.borrower is not None and analysis.borrower.pools
+    cohort = model.cohort if pools else analysis.people.view(model.cohort)
     expected = model.expected(model.predictors(scenario, biased=False), rmst=analysis.estimand == "rmst")
-    for target in targets(cohort, analysis.estimand, dict(analysis).get("by")):
-        treated = 1.0 if target.treated is None else chances[: len(cohort), target.treated]
-        weights = cohort.weights * target.rows * treated
-        means = np.average(expected[: len(cohort), target.arms], axis=0, weights=weights)
+    seen = in_each_arm(cohort)
+    true = Chances(cohort, seen, np.maximum(chances[: len(cohort)], 1e-12), np.ones(seen.shape), 0.0)
+    for group in analysis.question.groups(cohort):
+        weights = cohort.weights * group.rows * analysis.people.tilt(true, group, {}).ratio
+        means = np.average(expected[: len(cohort), group.arms], axis=0, weights=weights)
         effect = contrast(
-            Estimate(target.labels(cohort), means, np.zeros((0, len(means)))), analysis.estimand
+            Estimate(group.labels(cohort), means, np.zeros((0, len(means)))), analysis.question.scale
         )
         for label, one in zip(effect.labels, np.eye(len(effect.labels)), strict=True):
-            within = f"{label} ({target.subgroup})" if target.subgroup else label
+            within = f"{label} ({group.subgroup})" if group.subgroup else label
             yield within, effect.transformed([label], one[None] @ effect.values, one[None])
 
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from halengine.estimators.registry import ESTIMATORS
+from halengine.estimation.catalogue import choices
+from halengine.estimation.support import AXES
+from halengine.spec.analysis import AnalysisKeys
 from halengine.spec.base import Settings, listed
 from halengine.spec.sources import StudyFile
 
@@ -44,17 +46,16 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def schema() -> dict[str, Any]:
-    models: list[type[Settings]] = [StudyFile, *ESTIMATORS]
+    models: list[type[Settings]] = [StudyFile, AnalysisKeys]
     references, whole = models_json_schema(
         [(model, "validation") for model in models], schema_generator=_AsWritten
     )
     definitions = whole["$defs"]
-    study, *estimators = (definitions.pop(ref["$ref"].rpartition("/")[2]) for ref in references.values())
+    study, keys = (definitions.pop(ref["$ref"].rpartition("/")[2]) for ref in references.values())
+    for axis in AXES[1:]:
+        keys["properties"][axis] |= {"enum": list(choices(axis))}
     definitions["Analysis"] = {
-        "description": "One question, put to one outcome. Some keys belong to certain estimators only.",
-        "type": "object",
-        "additionalProperties": False,
-        "properties": _merge([estimator["properties"] for estimator in estimators]),
+        name: value for name, value in keys.items() if name not in ("required", "title")
     }
     analysis = {"$ref": "#/$defs/Analysis"}
     study["properties"]["analyses"] = {"anyOf": [{"type": "array", "items": analysis}, analysis]}
@@ -75,25 +76,3 @@ def _docstrings(model: type) -> dict[str, str]:
             case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(value=ast.Constant(value=str(text))):
                 texts[key] = cleandoc(text)
     return texts
-
-
-def _merge(estimators: list[dict[str, JsonSchemaValue]]) -> dict[str, JsonSchemaValue]:
-    """Each key that any estimator takes, with every value that any of them allows."""
-    merged = {}
-    for key in sorted({key for keys in estimators for key in keys}):
-        forms = [keys[key] for keys in estimators if key in keys]
-        values = [
-            value for form in forms for value in form.get("enum", [form["const"]] if "const" in form else [])
-        ]
-        others = [
-            {word: value for word, value in form.items() if word not in ("default", "description")}
-            for form in forms
-            if not {"enum", "const"} & form.keys()
-        ]
-        choices = [{"enum": list(dict.fromkeys(values))}] * bool(values)
-        choices += [form for place, form in enumerate(others) if form not in others[:place]]
-        described = next(
-            ({"description": form["description"]} for form in forms if "description" in form), {}
-        )
-        merged[key] = (choices[0] if len(choices) == 1 else {"anyOf": choices}) | described
-    return merged

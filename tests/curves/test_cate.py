@@ -4,7 +4,7 @@ import pytest
 
 import halengine
 from halengine import InputError
-from halengine.estimators.curves import predict_effects
+from halengine.estimation.curves.prediction import predict_effects
 from validation.harness import answers
 
 LINEAR = {"outcome": "linear", "propensity": "linear", "missingness": "linear"}

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from halengine.estimators.curves.constancy import constancy_test
-from halengine.inference.estimate import Inference
+from halengine.estimation.curves.constancy import constancy_test
+from halengine.inference.variance import Inference
 from validation.curves import simulate
 
 

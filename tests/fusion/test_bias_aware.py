@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from halengine.estimators.fusion.bias_aware import Tradeoff
-from halengine.inference.estimate import Inference
+from halengine.estimation.borrowing.bias_aware import Tradeoff
+from halengine.inference.variance import Inference
 
 COVARIANCE = np.array([[1.0, 0.05], [0.05, 0.2]])
 NORMAL = Inference(0.05, 0, 100)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from halengine.estimators.point.bootstrap import plateau
+from halengine.estimation.intervals.bootstrap import plateau
 from halengine.learners.refit import FixedTerms
 from tests.point.studies import linear_world, run
 
@@ -14,7 +14,7 @@ def test_the_plateau_is_where_the_curve_bends_flat():
 
 
 def test_the_penalty_stops_falling_before_the_terms_are_too_many(monkeypatch):
-    monkeypatch.setattr("halengine.estimators.point.resampling.MOST_TERMS", 25)
+    monkeypatch.setattr("halengine.estimation.intervals.resampling.MOST_TERMS", 25)
     curve = run(linear_world(), {"interval": "bootstrap", "resamples": 50}, learners={}).tables["plateau"]
     assert len(curve) < 6
     assert curve.terms.max() <= 25

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from halengine.cohort.build import build_cohort
-from halengine.inference.estimate import is_assigned_by_cluster
+from halengine.inference.variance import is_assigned_by_cluster
 from halengine.simulation.model import OutcomeModel, Scenario
 from halengine.simulation.plan import blinded
 from halengine.simulation.replicates import draw_cohorts, with_folds

@@ -7,44 +7,22 @@ from halengine.report.blocks import Block, Paragraph, prose
 from halengine.report.numbers import number
 from halengine.report.record import Record, Row, grouped
 
-ESTIMATORS = {
-    "cv_tmle": "cross-validated targeted maximum likelihood estimation (CV-TMLE), which updates held-out "
-    "predictions of the outcome so that they solve the estimand's efficient score equation",
-    "tmle": "targeted maximum likelihood estimation (TMLE) on regressions fitted to all rows",
-    "split_tmle": "targeted maximum likelihood estimation, with regressions fitted on one half of the "
-    "rows and targeted on the other",
-    "aipw": "augmented inverse-probability weighting (AIPW) on held-out predictions",
-    "iptw": "normalised inverse-probability weighting (IPTW)",
-    "gcomp": "g-computation, the mean of the outcome regression's predictions under each arm",
-    "undersmoothed_plugin": "the predictions of an undersmoothed HAL outcome regression, averaged over "
-    "people",
-    "undersmoothed_iptw": "inverse-probability weighting with an undersmoothed HAL propensity score",
-    "atmle": "adaptive TMLE, which learns a working model of the effect in place of inverting propensities",
-    "trial_only": "CV-TMLE on the trial's rows alone",
-    "unadjusted": "the observed outcomes of each arm, with no adjustment",
-    "protected": "CV-TMLE on the trial's rows, with the external data used only to improve the outcome "
-    "regression, so that bias in them cannot bias the estimate",
-    "bounded": "a weighted average of the trial's estimate and the external data's, with the weight that "
-    "gives the shortest interval that covers under any bias up to the declared bound",
-}
-ADAPTIVE_FUSION = (
-    "adaptive TMLE on all sources, less the bias that a HAL model attributes to being outside the trial"
-)
-CURVES = {
-    "cate": "an undersmoothed HAL working model for the effect, fitted to doubly robust scores",
-    "dose_response": "an undersmoothed HAL working model in the dose, fitted to doubly robust scores that "
-    "combine an outcome regression with the density of the dose",
+VARIANCE_PARTS = {
+    "floor": "They are at least as large as the fitted models imply.",
+    "splits": "The variance between the random splits' estimates is added.",
+    "few_events": "Where events are few, the variance of one more is added.",
 }
 
 
 def methods(record: Record) -> Iterator[Block]:
-    by_method = grouped(record.analyses.values(), lambda analysis: _method(record, analysis))
-    yield Paragraph(
-        prose(
-            *(f"{_named(analyses)} used {method}." for method, analyses in by_method.items()),
-            _intervals(record),
+    told = {row["analysis"]: row["text"] for row in record.rows("methods")}
+    for text, analyses in grouped(
+        record.analyses.values(), lambda analysis: told.get(analysis["name"])
+    ).items():
+        yield Paragraph(
+            f"{_named(analyses)}. {text or words.listing([*grouped(analyses, words.estimator)]) + '.'}"
         )
-    )
+    yield Paragraph(_intervals(record))
     if text := prose(_regressions(record), _truncation(record), _gaps(record)):
         yield Paragraph(text)
 
@@ -54,46 +32,15 @@ def _named(analyses: list[Row]) -> str:
     return f"The {'analysis' if len(analyses) == 1 else 'analyses'} {names}"
 
 
-def _method(record: Record, analysis: Row) -> str:
-    name = analysis.get("borrowing") or analysis["estimator"]
-    if analysis["estimand"] in CURVES:
-        return CURVES[analysis["estimand"]]
-    if name.startswith("atmle") and analysis.get("borrowing"):
-        return ADAPTIVE_FUSION + ", in the form whose interval is not valid" * (name == "atmle_select")
-    method = ESTIMATORS.get(name, f"the estimator “{name}”")
-    if record.outcome(analysis["name"])["type"] != "time_to_event":
-        return method
-    if name == "unadjusted":
-        return "each arm's Kaplan-Meier curve"
-    return f"{method}, with the hazards of the event and of censoring fitted on a grid of times"
-
-
 def _intervals(record: Record) -> str:
-    kinds = grouped(record.analyses.values(), "interval")
-    study = record.study
+    study, parts = record.study, {row["part"] for row in record.rows("variance") if row["variance"]}
     return prose(
         "Standard errors come from the influence curve"
         + (f", summed within each {study['cluster']}." if study["cluster"] else "."),
-        "Doubly robust comparisons of a measured outcome add the variance between the splits' estimates."
-        * _adds_splits(record),
+        *(text for part, text in VARIANCE_PARTS.items() if part in parts),
         f"Rows are weighted by {study['weights']}." * bool(study["weights"]),
         "Ratios and their intervals are formed on the log scale."
         * any(map(words.is_ratio, record.analyses.values())),
-        *(
-            f"{_named(own)} also refitted HAL on {resamples:,} bootstrap resamples, and took the larger "
-            "standard error."
-            for resamples, own in grouped(kinds.get("bootstrap", []), "resamples").items()
-        ),
-        f"{_named(kinds['sequential'])} gave a confidence sequence, which allows for repeated looks."
-        if "sequential" in kinds
-        else "",
-    )
-
-
-def _adds_splits(record: Record) -> bool:
-    measured = any(outcome["type"] != "time_to_event" for outcome in record.layout["outcomes"])
-    return bool(
-        measured and record.layout["arms"] and record.rows("fits") and record.manifest.get("repeats", 1) > 1
     )
 
 

@@ -1,0 +1,1 @@
+"""An analysis from parts: estimand, population, outcome kind, method, borrowing and interval."""

@@ -1,0 +1,1 @@
+"""Ways to add external data to a randomised trial."""

@@ -1,0 +1,63 @@
+"""Every part of an analysis. Where an analysis names none for an axis, the first that fits is used."""
+
+from typing import TypeVar
+
+from halengine.estimation import estimands, populations
+from halengine.estimation.borrowing.bias_model import Adaptive, AdaptiveSelecting
+from halengine.estimation.borrowing.bounded import Bounded
+from halengine.estimation.borrowing.protected import Protected
+from halengine.estimation.curves.cate import ConditionalEffect
+from halengine.estimation.curves.dose import DoseResponse
+from halengine.estimation.intervals.bootstrap import Bootstrap
+from halengine.estimation.intervals.wald import Sequential, Wald
+from halengine.estimation.methods import doubly_robust, singly_robust, undersmoothed
+from halengine.estimation.methods.effect_model import AdaptiveTmle
+from halengine.estimation.outcomes.measured import Binary, Continuous
+from halengine.estimation.outcomes.time_to_event import TimeToEvent
+from halengine.estimation.part import Part
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+PARTS: list[type[Part]] = [
+    Continuous,
+    Binary,
+    TimeToEvent,
+    estimands.Difference,
+    estimands.DifferenceInTreated,
+    estimands.RiskRatio,
+    estimands.OddsRatio,
+    estimands.ArmMeans,
+    estimands.RestrictedMean,
+    ConditionalEffect,
+    DoseResponse,
+    populations.Everyone,
+    populations.Treated,
+    populations.Overlap,
+    doubly_robust.CvTmle,
+    doubly_robust.FullSampleTmle,
+    doubly_robust.TrialOnly,
+    doubly_robust.SplitTmle,
+    doubly_robust.Aipw,
+    singly_robust.Iptw,
+    singly_robust.GComputation,
+    undersmoothed.UndersmoothedPlugIn,
+    undersmoothed.UndersmoothedIptw,
+    AdaptiveTmle,
+    singly_robust.Unadjusted,
+    doubly_robust.Fusion,
+    Protected,
+    Bounded,
+    Adaptive,
+    AdaptiveSelecting,
+    Wald,
+    Sequential,
+    Bootstrap,
+]
+
+
+def choices(axis: str) -> dict[str, type[Part]]:
+    return {own.name: own for own in PARTS if own.axis == axis}
+
+
+def part(kind: type[AnyPart], name: str) -> type[AnyPart]:
+    return next(own for own in PARTS if own.name == name and issubclass(own, kind))

@@ -1,0 +1,1 @@
+"""Whole curves: doubly robust pseudo-outcomes, smoothed by an undersmoothed HAL."""

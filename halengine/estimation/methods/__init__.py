@@ -1,0 +1,1 @@
+"""Ways to turn the fits into each arm's mean."""

@@ -1,0 +1,1 @@
+"""Kinds of outcome: the fits that each needs, and its scores."""

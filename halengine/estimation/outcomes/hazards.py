@@ -1,0 +1,145 @@
+"""One arm's survival and each cause's risk, targeted at every time in a single pass.
+
+The efficient influence curve of survival S(t) is S(t|W) - S(t) + M(t), and that of a cause's risk has a
+residual R(t) in place of M(t). They follow the recursions
+
+    R(t) = R(t-1) + w(t) N(t) - h(t) (w(t) - M(t-1)),        M(t) = -(the sum of R(t) over the causes),
+
+with h the cause's hazard, N its event and w the inverse chance of being in the arm and still uncensored. So
+once the earlier times are settled, one shift of each hazard's logit at t makes every R(t) average zero. The
+result is a plug-in, so the risks never fall and add up with survival to 1. With no covariates it is
+Kaplan-Meier's estimate or, with a competing cause, Aalen-Johansen's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from halengine.arrays import Floats, Ints
+from halengine.estimation.targeting import logit_shift
+from halengine.estimation.weights import Weights
+from halengine.nuisance.hazard import FollowUp, Rates
+
+FEWEST_STEPS = 100
+"""Beyond this many event times in an arm, neighbours may be grouped at their mean."""
+EXACT_WORK = 5_000_000
+"""With no fit, times are grouped only once their number times the rows exceeds this."""
+EVERY_ROW = np.ones(1)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The times at which each cause's risk is read, and those up to which the time lost to it is."""
+
+    risks: Floats
+    time_lost: Floats
+
+
+@dataclass(frozen=True)
+class ArmRisks:
+    """Causes by readings by people."""
+
+    fitted: Floats
+    residuals: Floats
+    """R, which is zero for people in other arms."""
+    uncensored: Floats
+    """Each person's chance, under this arm, of staying uncensored until its last event."""
+
+
+def most_steps(rows: int) -> int:
+    return max(FEWEST_STEPS, EXACT_WORK // rows)
+
+
+def walk(
+    outcome: str,
+    causes: Sequence[Rates],
+    censoring: Rates,
+    weights: Weights,
+    column: int,
+    readings: Readings,
+    targeted: bool,
+) -> ArmRisks:
+    """Walk one of the group's arms through its event times, up to the horizon.
+
+    Unless `targeted`, the hazards only match the arm's counts of events, and the residuals keep their mean.
+    """
+    cohort, arm, rows = weights.cohort, weights.group.arms[column], weights.group.rows
+    own = np.flatnonzero(weights.seen[:, column])
+    follow_up, sampling = FollowUp.of(cohort, outcome, weights.seen[:, column]), cohort.weights[own]
+    steps = FEWEST_STEPS if any(rates.is_fitted for rates in causes) else most_steps(len(cohort))
+    times = np.concatenate([readings.risks, readings.time_lost])
+    event_times, faced = follow_up.grouped(
+        "any", np.union1d(follow_up.quantiles("any", steps), times), sampling
+    )
+    cause_rates = [rates.at(arm, event_times) for rates in causes]
+    censoring_rates = censoring.at(arm, _mean_censoring_times(follow_up, faced, len(event_times)))
+    cases = [follow_up.event, follow_up.competing][: len(causes)]
+    # Each reading is taken after the events up to its time.
+    due = np.searchsorted(event_times, times, side="right") - 1
+    clever, stayed = weights.while_followed(column, own), ~follow_up.cases("any")
+
+    survival, uncensored = np.ones(len(cohort)), np.ones(len(cohort))
+    risk, residual = (_Totals(len(causes), size, readings) for size in (len(cohort), len(own)))
+    inverse = clever(uncensored[own], 1.0)
+    for step, time in enumerate(event_times):
+        at_risk, lost = faced > step, (faced == step) & stayed
+        if lost.any():
+            uncensored *= 1 - _chances(
+                censoring_rates[step], own, sampling * (at_risk | lost), sampling @ lost
+            )
+            inverse = clever(uncensored[own], uncensored @ rows / np.count_nonzero(rows))
+        exposed, ending = inverse * at_risk + residual.now.sum(axis=0), faced == step + 1
+        exposure, left = sampling * (exposed if targeted else at_risk), np.ones(len(cohort))
+        for cause, rates in enumerate(cause_rates):
+            # A later cause strikes those whom the earlier one spared, so the hazards never exceed 1 in all.
+            events = ending & cases[cause]
+            total = sampling @ (inverse * events if targeted else events)
+            hazard = left * _chances(rates[step], own, exposure * left[own], total)
+            left -= hazard
+            risk.add(cause, time, survival * hazard)
+            residual.add(cause, time, inverse * events - hazard[own] * exposed)
+        survival *= left
+        for reading in np.flatnonzero(due == step):
+            risk.read(reading)
+            residual.read(reading)
+    everyone = np.zeros_like(risk.readings)
+    everyone[..., own] = residual.readings
+    return ArmRisks(risk.readings, everyone, uncensored)
+
+
+class _Totals:
+    """A step function of time for each cause and person, read as its value or as the area under it."""
+
+    def __init__(self, causes: int, people: int, readings: Readings) -> None:
+        self.now, self._moment, self._when = np.zeros((causes, people)), np.zeros((causes, people)), readings
+        self.readings = np.zeros((causes, len(readings.risks) + len(readings.time_lost), people))
+
+    def add(self, cause: int, time: float, jump: Floats) -> None:
+        self.now[cause] += jump
+        self._moment[cause] += time * jump
+
+    def read(self, reading: int) -> None:
+        area = reading - len(self._when.risks)
+        self.readings[:, reading] = (
+            self.now if area < 0 else self._when.time_lost[area] * self.now - self._moment
+        )
+
+
+def _mean_censoring_times(follow_up: FollowUp, faced: Ints, steps: int) -> Floats:
+    """When, on average, people were censored before each event time and after the one before."""
+    lost = follow_up.censored
+    totals = np.bincount(faced[lost], follow_up.time[lost], minlength=steps)
+    return (totals / np.maximum(np.bincount(faced[lost], minlength=steps), 1))[:steps]
+
+
+def _chances(rates: Floats | None, own: Ints, exposure: Floats, cases: float) -> Floats | float:
+    """Everyone's chance, in the proportions of `rates`, such that the arm's exposure predicts its cases."""
+    total = exposure.sum()
+    if cases <= 0 or cases >= total * (1 - 1e-10):
+        return float(cases > 0)
+    if rates is None:
+        return cases / total
+    size = np.abs(exposure)
+    odds = np.expm1(np.minimum(rates * (-np.log1p(-cases / total) * size.sum() / (size @ rates[own])), 27.0))
+    return odds / (odds + np.exp(-logit_shift(odds[own], exposure, cases, EVERY_ROW)))

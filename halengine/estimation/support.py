@@ -1,0 +1,77 @@
+"""Which combinations of parts run. The refusals and the manual's table both come from here."""
+
+from collections.abc import Collection, Mapping
+
+from halengine.errors import did_you_mean
+from halengine.estimation.catalogue import PARTS, choices
+from halengine.estimation.part import Part
+
+Choice = Mapping[str, str | None]
+"""A part's name for each axis; None where the axis is not used."""
+
+AXES = ("outcome", "estimand", "population", "estimator", "borrowing", "interval")
+ALWAYS = ("name", "role", "learners", "alpha", "seed", "planned_size", *AXES)
+"""The keys that every analysis takes."""
+
+
+def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
+    """Why these parts, with these further keys, do not run; with what to change so that they do."""
+    if clash := _clash(choice):
+        first, second = clash
+        remedies = [
+            f"`{axis}` from {', '.join(others)}"
+            for axis in clash
+            if axis != "outcome" and (others := alternatives(choice, axis))
+        ]
+        remedy = f"Choose {', or '.join(remedies)}." if remedies else f"Remove `{first}` and `{second}`."
+        return f"T{_named(choice, first)[1:]} is not available with {_named(choice, second)}. {remedy}"
+    parts = _parts(choice)
+    taken = [key for own in parts for key in own.keys if not any(key in other.refuses for other in parts)]
+    for key in keys:
+        if key not in (*ALWAYS, *taken):
+            if not any(key in own.keys for own in PARTS):
+                hint = did_you_mean(key, [*ALWAYS, *taken]) or f" Keys here: {', '.join([*ALWAYS, *taken])}."
+                return f"unknown key {key!r}.{hint}"
+            blamed = [own for own in parts if key in own.refuses]
+            blamed = blamed or [
+                own for own in parts if any(key in o.keys for o in choices(own.axis).values())
+            ]
+            place = _named(choice, blamed[0].axis) if blamed else "an analysis that does not borrow"
+            return f"The key {key!r} does not apply to {place}. Remove it."
+    return None
+
+
+def alternatives(choice: Choice, axis: str) -> list[str]:
+    """The names on one axis with which the rest of `choice` runs."""
+    return [name for name in choices(axis) if not _clash({**choice, axis: name})]
+
+
+def support_table() -> str:
+    """In Markdown: each part that does not go with everything, and what it goes with."""
+    rows = ["| Choice | Runs only with | Does not take |", "| --- | --- | --- |"]
+    for own in PARTS:
+        if own.only or own.refuses:
+            only = "; ".join(f"{axis} {_listed(names)}" for axis, names in own.only.items())
+            rows.append(f"| {own.axis} `{own.name}` | {only} | {_listed(own.refuses)} |")
+    return "\n".join(rows)
+
+
+def _parts(choice: Choice) -> list[type[Part]]:
+    return [choices(axis)[name] for axis, name in choice.items() if name is not None]
+
+
+def _clash(choice: Choice) -> tuple[str, str] | None:
+    for own in _parts(choice):
+        for axis, names in own.only.items():
+            if choice.get(axis) is not None and choice[axis] not in names:
+                return (axis, own.axis) if own.axis == "outcome" else (own.axis, axis)
+    return None
+
+
+def _named(choice: Choice, axis: str) -> str:
+    name = str(choice[axis])
+    return f"a {name.replace('_', '-')} outcome" if axis == "outcome" else f"the {axis} {name!r}"
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,1 +1,0 @@
-"""Estimators, one module each. `registry` lists them."""

@@ -27,6 +27,8 @@ from halengine.spec.analysis import AnalysisKeys
 class Analysis(AnalysisKeys, Step):
     stage = "target"
 
+    design: str
+    """The kind of study: see `support.DESIGNS`."""
     outcome_type: str
     too_thin: str | None = None
     """Why the outcome cannot be analysed, in a study whose other outcomes can."""
@@ -35,27 +37,27 @@ class Analysis(AnalysisKeys, Step):
 
     @property
     def question(self) -> Estimand:
-        return part(Estimand, self.estimand)(self)
+        return part("estimand", self.estimand)(self)
 
     @property
     def people(self) -> Population:
-        return part(Population, self.population)(self)
+        return part("population", self.population)(self)
 
     @property
     def kind(self) -> OutcomeKind:
-        return part(OutcomeKind, self.outcome_type)(self)
+        return part("outcome", self.outcome_type)(self)
 
     @property
     def method(self) -> Method:
-        return part(Method, self.estimator)(self)
+        return part("estimator", self.estimator)(self)
 
     @property
     def bounds(self) -> Interval:
-        return part(Interval, self.interval)(self)
+        return part("interval", self.interval)(self)
 
     @property
     def borrower(self) -> Borrowing | None:
-        return None if self.borrowing is None else part(Borrowing, self.borrowing)(self)
+        return None if self.borrowing is None else part("borrowing", self.borrowing)(self)
 
     @property
     def parts(self) -> list[Part]:
@@ -78,7 +80,10 @@ class Analysis(AnalysisKeys, Step):
 
     def allows(self, **changes: str) -> bool:
         """Whether it would run with other parts on these axes."""
-        choice = {axis: getattr(self, axis) for axis in AXES} | {"outcome": self.outcome_type}
+        choice = {axis: getattr(self, axis) for axis in AXES} | {
+            "outcome": self.outcome_type,
+            "design": self.design,
+        }
         return refusal(choice | changes) is None
 
     def in_other_populations(self) -> list[Self]:

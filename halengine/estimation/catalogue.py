@@ -1,6 +1,6 @@
 """Every part of an analysis. Where an analysis names none for an axis, the first that fits is used."""
 
-from typing import TypeVar
+from typing import Any
 
 from halengine.estimation import estimands, populations
 from halengine.estimation.borrowing.bias_model import Adaptive, AdaptiveSelecting
@@ -15,8 +15,6 @@ from halengine.estimation.methods.effect_model import AdaptiveTmle
 from halengine.estimation.outcomes.measured import Binary, Continuous
 from halengine.estimation.outcomes.time_to_event import TimeToEvent
 from halengine.estimation.part import Part
-
-AnyPart = TypeVar("AnyPart", bound=Part)
 
 PARTS: list[type[Part]] = [
     Continuous,
@@ -59,5 +57,5 @@ def choices(axis: str) -> dict[str, type[Part]]:
     return {own.name: own for own in PARTS if own.axis == axis}
 
 
-def part(kind: type[AnyPart], name: str) -> type[AnyPart]:
-    return next(own for own in PARTS if own.name == name and issubclass(own, kind))
+def part(axis: str, name: str) -> Any:
+    return next(own for own in PARTS if (own.axis, own.name) == (axis, name))

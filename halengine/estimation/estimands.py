@@ -27,7 +27,6 @@ TIMED = {"outcome": ("time_to_event",)}
 class Estimand(Part):
     axis = "estimand"
     scale: ClassVar[Scale] = "difference"
-    treatment: ClassVar[str] = "arms"
     is_curve: ClassVar[bool] = False
     paired: ClassVar[bool] = False
     """Whether each treated arm must be taken with control alone."""
@@ -35,6 +34,11 @@ class Estimand(Part):
     """The estimands by which a negative control is judged; the first that suits its outcome is used."""
     kept_for_controls: ClassVar[tuple[str, ...]] = ()
     keys: ClassVar[tuple[str, ...]] = ("by", "causal_gap", "margin", "better")
+
+    @classmethod
+    def goes_with(cls, axis: str, name: str) -> bool:
+        """Unless it says otherwise, an estimand compares arms."""
+        return super().goes_with(axis, name) and (name != "dose" or axis in cls.only)
 
     @property
     def summary(self) -> str:
@@ -95,9 +99,9 @@ class DifferenceInTreated(Estimand):
 
 class RiskRatio(Estimand):
     name = "risk_ratio"
-    scale = "ratio"
+    scale: ClassVar[Scale] = "ratio"
     only: ClassVar = {"outcome": ("continuous", "binary", "time_to_event")}
-    on_controls = ("risk_ratio", "rate_ratio", "ate")
+    on_controls: ClassVar[tuple[str, ...]] = ("risk_ratio", "rate_ratio", "ate")
 
     def problems(self, cohort: Cohort) -> list[str]:
         outcome = self.analysis.outcome

@@ -8,22 +8,23 @@ import pandas as pd
 from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.analysis import Analysis
-from halengine.estimation.part import Answer
 from halengine.inference.multiplicity import sidak
-from halengine.results.findings import Finding, note, warning
+from halengine.results.findings import Finding, findings_table, note, warning
 
 MOST_NAMED = 3
 
 
-def judge_negative_controls(cohort: Cohort, controls: Sequence[tuple[Analysis, Tables]]) -> Answer:
+def judge_negative_controls(cohort: Cohort, controls: Sequence[tuple[Analysis, Tables]]) -> Tables:
     """Gives `negative_controls`: each apparent effect, and each external source's gap from the trial."""
     if not controls:
-        return Answer()
+        return {}
     table = pd.concat([_tests(cohort, *control) for control in controls], ignore_index=True)
     table["p_adjusted"] = sidak(table["p_value"].to_numpy())
     detected = table["p_adjusted"] < controls[0][0].alpha
     table["verdict"] = np.select([detected, table.pop("within")], ["bias", "within_margin"], "inconclusive")
-    return Answer({"negative_controls": table}, [_verdict(table, len(controls))])
+    worst = table.sort_values("p_value")["analysis"].iloc[0]
+    verdict = findings_table([_verdict(table, len(controls))]).assign(analysis=worst)
+    return {"negative_controls": table, "findings": verdict}
 
 
 def _tests(cohort: Cohort, analysis: Analysis, tables: Tables) -> pd.DataFrame:

@@ -69,7 +69,7 @@ class Part:
     """The key of the analysis that chooses it."""
     name: ClassVar[str]
     only: ClassVar[Mapping[str, Collection[str]]] = {}
-    """For other axes, the only choices that it goes with."""
+    """For other axes and for the study's `design`, the only choices that it goes with."""
     keys: ClassVar[tuple[str, ...]] = ()
     """The optional keys that it reads."""
     refuses: ClassVar[tuple[str, ...]] = ()
@@ -79,6 +79,10 @@ class Part:
 
     def __init__(self, analysis: "Analysis") -> None:
         self.analysis = analysis
+
+    @classmethod
+    def goes_with(cls, axis: str, name: str) -> bool:
+        return name in cls.only.get(axis, [name])
 
     def describe(self, cohort: Cohort) -> str:
         return self.words

@@ -8,7 +8,6 @@ from halengine.cohort.splits import too_thin
 from halengine.errors import InputError, did_you_mean, refuse
 from halengine.estimation.analysis import Analysis
 from halengine.estimation.catalogue import choices, part
-from halengine.estimation.estimands import Estimand
 from halengine.estimation.part import unless_covariate
 from halengine.estimation.support import AXES, alternatives, refusal
 from halengine.spec.study import Outcome, Study
@@ -37,8 +36,8 @@ def resolve_analyses(study: Study, cohort: Cohort) -> tuple[Analysis, ...]:
     analyses = list(declared)
     for keys in _companions(declared, cohort):
         analyses.append(_resolve(keys, study, cohort, analyses, set()))
-    for outcome in study.negative_control:
-        analyses.append(_negative_control(cohort.outcome(outcome.name), study, cohort, analyses))
+    for control in study.negative_control:
+        analyses.append(_negative_control(cohort.outcome(control.name), study, cohort, analyses))
     return tuple(analyses)
 
 
@@ -92,14 +91,12 @@ def _names(stem: str, by: object) -> Iterable[str]:
 
 def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any]:
     """A part's name for each axis."""
-    choice = {axis: keys.get(axis) for axis in AXES} | {"outcome": cohort.outcome(keys["outcome"]).type}
-    offered = [
-        name
-        for name in alternatives({"outcome": choice["outcome"]}, "estimand")
-        if part(Estimand, name).treatment == study.treatment.type
-    ]
+    design = "dose" if not cohort.layout.arms else "trial" if study.trial else "cohort"
+    given = {"design": design, "outcome": cohort.outcome(keys["outcome"]).type}
+    choice: dict[str, Any] = {axis: keys.get(axis) for axis in AXES} | given
+    offered = alternatives(given, "estimand")
     for axis, name in choice.items():
-        if name is not None and (not isinstance(name, str) or name not in choices(axis)):
+        if name is not None and axis != "design" and (not isinstance(name, str) or name not in choices(axis)):
             # A near spelling of an estimand may be another question altogether.
             listed = f" Choose from {', '.join(offered if axis == 'estimand' else choices(axis))}."
             hint = did_you_mean(str(name), choices(axis)) * (axis != "estimand")
@@ -116,13 +113,8 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
     choice["interval"] = choice["interval"] or "wald"
     if choice["estimator"] is None:
         fused = {**choice, "estimator": "fusion", "borrowing": "protected", "interval": "wald"}
-        suits = study.trial and not part(Estimand, choice["estimand"]).is_curve and not refusal(fused)
+        suits = not part("estimand", choice["estimand"]).is_curve and not refusal(fused)
         choice["estimator"] = "fusion" if choice["borrowing"] or suits else "cv_tmle"
-    if choice["estimator"] in ("fusion", "trial_only") and not study.trial:
-        raise InputError(
-            f"{choice['estimator']!r} needs the study's `trial` key. Name the randomised source, "
-            f"or {'remove `borrowing` and ' * bool(choice['borrowing'])}use 'cv_tmle'."
-        )
     if choice["estimator"] == "fusion":
         choice["borrowing"] = choice["borrowing"] or "protected"
     if reason := refusal(choice, keys):

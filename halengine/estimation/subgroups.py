@@ -54,7 +54,7 @@ def discreet(cohort: Cohort, name: str | None, rows: Bools, by: tuple[str, ...])
     if name is None or rows.sum() >= MIN_CELL:
         return name or ""
     numbers = ", ".join(str(row + 1) for row in cohort.frame["source_row"][rows])
-    return f"of {' and '.join(by)} that holds the data's row{'s' * (rows.sum() > 1)} {numbers}"
+    return f"of {' and '.join(by)} that holds the data's row{'s' * int(rows.sum() > 1)} {numbers}"
 
 
 def interaction_tests(effects: Estimate, by: str, inference: Inference) -> pd.DataFrame:

@@ -10,8 +10,15 @@ Choice = Mapping[str, str | None]
 """A part's name for each axis; None where the axis is not used."""
 
 AXES = ("outcome", "estimand", "population", "estimator", "borrowing", "interval")
-ALWAYS = ("name", "role", "learners", "alpha", "seed", "planned_size", *AXES)
+ALWAYS = ("name", "role", "learners", "alpha", "seed", "planned_size", "planned_std_errors", *AXES)
 """The keys that every analysis takes."""
+DESIGNS = {
+    "cohort": "a study that has no `trial` key",
+    "trial": "a trial",
+    "dose": "a dose",
+}
+"""The kinds of study. Like the kind of outcome, it is given, and no analysis can choose another."""
+GIVEN = ("design", "outcome")
 
 
 def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
@@ -21,16 +28,17 @@ def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
         remedies = [
             f"`{axis}` from {', '.join(others)}"
             for axis in clash
-            if axis != "outcome" and (others := alternatives(choice, axis))
+            if axis not in GIVEN and (others := alternatives(choice, axis))
         ]
-        remedy = f"Choose {', or '.join(remedies)}." if remedies else f"Remove `{first}` and `{second}`."
+        remedy = f"Choose {', or '.join(remedies)}." if remedies else f"Remove `{first}`."
         return f"T{_named(choice, first)[1:]} is not available with {_named(choice, second)}. {remedy}"
     parts = _parts(choice)
     taken = [key for own in parts for key in own.keys if not any(key in other.refuses for other in parts)]
     for key in keys:
         if key not in (*ALWAYS, *taken):
             if not any(key in own.keys for own in PARTS):
-                hint = did_you_mean(key, [*ALWAYS, *taken]) or f" Keys here: {', '.join([*ALWAYS, *taken])}."
+                listed = [name for name in (*ALWAYS, *taken) if name != "planned_std_errors"]
+                hint = did_you_mean(key, listed) or f" Keys here: {', '.join(listed)}."
                 return f"unknown key {key!r}.{hint}"
             blamed = [own for own in parts if key in own.refuses]
             blamed = blamed or [
@@ -57,19 +65,21 @@ def support_table() -> str:
 
 
 def _parts(choice: Choice) -> list[type[Part]]:
-    return [choices(axis)[name] for axis, name in choice.items() if name is not None]
+    return [choices(axis)[name] for axis, name in choice.items() if name is not None and axis != "design"]
 
 
 def _clash(choice: Choice) -> tuple[str, str] | None:
     for own in _parts(choice):
-        for axis, names in own.only.items():
-            if choice.get(axis) is not None and choice[axis] not in names:
-                return (axis, own.axis) if own.axis == "outcome" else (own.axis, axis)
+        for axis, name in choice.items():
+            if name is not None and not own.goes_with(axis, name):
+                return (axis, own.axis) if own.axis in GIVEN else (own.axis, axis)
     return None
 
 
 def _named(choice: Choice, axis: str) -> str:
     name = str(choice[axis])
+    if axis == "design":
+        return DESIGNS[name]
     return f"a {name.replace('_', '-')} outcome" if axis == "outcome" else f"the {axis} {name!r}"
 
 

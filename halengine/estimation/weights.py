@@ -9,7 +9,7 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.cohort.cohort import Cohort
-from halengine.inference.variance import is_assigned_by_cluster
+from halengine.inference.variance import is_assigned_by_cluster, unit_totals
 from halengine.nuisance.regressions import as_propensity
 
 LEAST_RELATIVE_DENSITY = 0.05
@@ -130,8 +130,7 @@ class Weights:
     @property
     def chance_used(self) -> Floats:
         """The chance of being seen under each arm, raised as truncation raised it."""
-        arms = self.group.arms
-        return (self.chances.propensity * self.chances.observance)[:, arms] / (1 - self.shortfall)
+        return self._known * self._truncated(self._chance) / np.reshape(self.tilt.coverage, (-1, 1))
 
     def while_followed(self, column: int, rows: Ints) -> Callable[[Floats, float], Floats]:
         """The clever covariate of `rows`, given their chance of being uncensored and the average chance.
@@ -160,9 +159,13 @@ class Weights:
         return uncertain * self.chances.observance[:, arms] * np.reshape(self.tilt.coverage, (-1, 1))
 
     @cached_property
+    def _known(self) -> Floats:
+        """The propensity where it is exact, and else 1."""
+        return np.where(self._exact, self.chances.propensity[:, self.group.arms], 1.0)
+
+    @cached_property
     def _numerator(self) -> Floats:
-        exact = np.where(self._exact, self.chances.propensity[:, self.group.arms], 1.0)
-        numerator = (self.group.rows * self.tilt.ratio / self._size)[:, None] / exact
+        numerator = (self.group.rows * self.tilt.ratio / self._size)[:, None] / self._known
         if not self.normalised:
             return numerator
         totals = self.cohort.weights @ (numerator * self.seen / self._truncated(self._chance))
@@ -178,10 +181,11 @@ def default_bound(cohort: Cohort, outcome: str | None = None) -> float:
     if not cohort.layout.arms:
         return LEAST_RELATIVE_DENSITY
     weights, clusters = cohort.weights, cohort.clusters
-    of_units = (
-        np.bincount(clusters, weights) if clusters is not None and is_assigned_by_cluster(cohort) else weights
-    )
-    size = max(float(effective_size(of_units)), 3.0)
+    if clusters is not None and is_assigned_by_cluster(cohort):
+        units = unit_totals(weights[:, None], clusters)[:, 0]
+    else:
+        units = weights
+    size = max(float(effective_size(units)), 3.0)
     shares = weights @ (in_each_arm(cohort) if outcome is None else seen_under_each_arm(cohort, outcome))
     return min(5 / (np.sqrt(size) * np.log(size)), 0.1, shares[shares > 0].min() / len(cohort) / 4)
 

@@ -13,7 +13,6 @@ from halengine.estimation.analysis import Analysis
 from halengine.estimation.negative_controls import judge_negative_controls
 from halengine.nuisance.base import Nuisance
 from halengine.pipeline.steps import Inputs, Step
-from halengine.results.findings import findings_table
 from halengine.results.tables import ALWAYS_PRESENT, completed, is_for_readers
 
 
@@ -35,10 +34,7 @@ class Gather(Step):
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         own = [(analysis, inputs[f"analysis.{index}"]) for index, analysis in enumerate(self.analyses)]
-        verdict = judge_negative_controls(
-            cohort, [pair for pair in own if pair[0].role == "negative_control"]
-        )
-        judged = verdict.tables | {"findings": findings_table(verdict.findings)}
+        judged = judge_negative_controls(cohort, [pair for pair in own if pair[0].role == "negative_control"])
         parts = defaultdict(list)
         for tables in [
             {"layout": cohort.to_tables()["layout"]},

@@ -194,5 +194,7 @@ def test_refusals(by, keys, message):
 
 def test_a_small_group_is_refused_by_name():
     frame = clinic(200).assign(site=lambda rows: rows.site.mask(rows.index < 4, "west"))
-    with pytest.raises(InputError, match="site = west"):
+    with pytest.raises(InputError, match="site that holds the data's rows 1, 2, 3, 4 "):
         cate(frame, "site")
+    with pytest.raises(InputError, match="site = west"):
+        cate(frame.assign(site=frame.site.mask(frame.index < 8, "west")), "site")

@@ -60,7 +60,7 @@ def test_external_patients_unlike_the_trials_are_flagged():
     [
         ("standard", {"borrowing": "atmle_select"}, "bias_absent_or_large"),
         ("controls only", SELECT, "both arms"),
-        ("binary", ATMLE | {"estimand": "risk_ratio"}, "'ate' of a continuous or binary"),
+        ("binary", ATMLE | {"estimand": "risk_ratio"}, "`estimand` from ate"),
         ("standard", ATMLE | {"causal_gap": [0, 1]}, "causal_gap"),
     ],
 )

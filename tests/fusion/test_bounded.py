@@ -70,7 +70,7 @@ def test_trial_patients_with_no_counterparts_leave_it_unsupported():
     [
         ({"borrowing": "bounded"}, "needs `bias_bound`"),
         (bounded(-1), "bias_bound"),
-        (bounded(0.1, estimand="att"), "a difference or a ratio"),
+        (bounded(0.1, estimand="att"), "`borrowing` from protected"),
         (bounded(0.1, by="W1"), "'by'"),
         (bounded(0.1, interval="sequential"), "interval"),
         (bounded(0.1, causal_gap=[0, 1]), "causal_gap"),

@@ -67,9 +67,9 @@ def test_survival_curves_agree_with_the_fused_risks():
 @pytest.mark.parametrize(
     ("design", "analysis", "message"),
     [
-        ("standard", {"borrowing": "pooled"}, "Choose 'protected'"),
+        ("standard", {"borrowing": "pooled"}, "Choose from protected"),
         ("standard", {"bias_bound": 0.1}, "bias_bound"),
-        ("risk", {"borrowing": "atmle"}, "continuous or binary"),
+        ("risk", {"borrowing": "atmle"}, "time-to-event outcome"),
         ("standard", {"estimand": "risk_ratio"}, "never negative"),
     ],
 )

@@ -73,7 +73,7 @@ def test_effect_on_the_treated():
     (q, g, p), y, a = exported(results), frame.y.to_numpy(), frame.a.to_numpy()
     odds = g[:, 1] / p[:, 0]
     noise = [np.mean((y - q[:, arm])[a == arm] ** 2) for arm in (0, 1)]
-    from_residuals = np.mean(odds**2 * p[:, 0] * noise[0] + p[:, 1] * noise[1])
+    from_residuals = np.mean(odds**2 * p[:, 0] * noise[0] + g[:, 1] * noise[1])
     floor = (from_residuals + a.mean() * np.var(np.diff(q)[a == 1])) / a.mean() ** 2
     q = plain_tmle(y, a, q, np.column_stack([odds, np.ones(300)]), 1)
     effect = np.mean((q[:, 1] - q[:, 0])[a == 1])

@@ -96,13 +96,15 @@ def test_unlike_controls_support_the_effect_on_the_treated_alone():
 
 
 def test_raw_and_truncated_chances_are_both_exported_and_counted():
-    results = run(linear_world(2000, confounding=5), {"truncation": 0.025})
+    frame = linear_world(2000, confounding=5)
+    results = run(frame, {"truncation": 0.025})
     used, weights = results.rows("used"), results.tables["weights"]
     assert used["propensity_raw.0"].min() < 0.005
     assert used["chance_truncated.0"].min() == 0.025
     assert weights.truncated_rows.tolist() == [
-        (used[f"propensity_raw.{arm}"] < 0.025).sum() for arm in (0, 1)
+        (used[f"propensity_raw.{arm}"][frame.a == arm] < 0.025).sum() for arm in (0, 1)
     ]
+    assert (weights.truncated_rows > 0).all()
     assert results.tables["truncation"].query("used").estimate.item() == results.estimates.estimate[0]
 
 
@@ -174,8 +176,11 @@ def test_declared_bounds_hold_the_interval():
         ({"estimator": "cvtmle"}, "Did you mean 'cv_tmle'"),
         ({"estimand": "odds_ratio"}, "between 0 and 1"),
         ({"estimand": "rmst"}, "not available for a continuous outcome"),
-        ({"estimator": "atmle", "estimand": "risk_ratio"}, "does not give 'risk_ratio'"),
-        ({"estimator": "aipw", "fluctuation": "linear"}, "unknown key 'fluctuation'"),
+        ({"estimator": "atmle", "estimand": "risk_ratio"}, "not available with the estimand 'risk_ratio'"),
+        (
+            {"estimator": "aipw", "fluctuation": "linear"},
+            "'fluctuation' does not apply to the estimator 'aipw'",
+        ),
         ({"estimator": "aipw", "interval": "bootstrap"}, "interval"),
         ({"interval": "bootstrap"}, "needs HAL"),
         ({"estimator": "undersmoothed_plugin"}, "needs HAL"),
@@ -192,11 +197,10 @@ def test_what_cannot_be_done_is_refused_by_name(analysis, cause):
 
 
 @pytest.mark.parametrize("estimator", ["undersmoothed_plugin", "undersmoothed_iptw"])
-def test_an_undersmoothed_interval_holds_the_doubly_robust_one(estimator):
+def test_an_undersmoothed_estimate_is_near_the_doubly_robust_one(estimator):
     rows = run(linear_world(), {"estimator": estimator}, {"estimator": "aipw"}, learners={}).estimates
-    assert rows.estimate[0] != rows.estimate[1]
-    assert rows.lower[0] <= rows.lower[1] + 1e-12
-    assert rows.upper[0] >= rows.upper[1] - 1e-12
+    assert 0 < abs(rows.estimate[0] - rows.estimate[1]) < 0.5 * rows.std_error[1]
+    assert rows.std_error[0] == pytest.approx(rows.std_error[1])
 
 
 def test_arms_decided_by_a_flag_are_unsupported():

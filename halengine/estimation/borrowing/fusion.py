@@ -18,7 +18,7 @@ from halengine.estimation.borrowing.evidence import (
     weigh_evidence,
 )
 from halengine.estimation.borrowing.transport import Standardised, Transport
-from halengine.estimation.part import MEASURED, Answer, Part
+from halengine.estimation.part import Answer, Part
 from halengine.inference.estimate import Estimate
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import Finding
@@ -26,7 +26,7 @@ from halengine.results.findings import Finding
 if TYPE_CHECKING:
     from halengine.estimation.analysis import Analysis
 
-FUSED = {"estimator": ("fusion",), "outcome": (*MEASURED, "time_to_event")}
+FUSED = {"estimator": ("fusion",)}
 BOUND_COLUMNS = ["external_weight", "bias_bound", "tipping_bound"]
 
 

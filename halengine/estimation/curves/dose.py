@@ -133,9 +133,9 @@ class DoseResponse(Estimand):
     """The mean outcome had everyone taken each dose, and differences between doses."""
 
     name = "dose_response"
-    treatment = "dose"
     is_curve = True
     only: ClassVar = {
+        "design": ("dose",),
         "outcome": MEASURED,
         "population": ("all",),
         "estimator": ("cv_tmle",),

@@ -70,6 +70,7 @@ class TrialOnly(CvTmle):
     """CV-TMLE under the name that it has beside a fused estimate."""
 
     name = "trial_only"
+    only: ClassVar = {"design": ("trial",)}
     words = (
         "The estimator is cross-validated targeted maximum likelihood (CV-TMLE) on the trial's rows alone."
     )
@@ -79,7 +80,11 @@ class Fusion(CvTmle):
     """The analysis's way of borrowing does the rest."""
 
     name = "fusion"
-    only: ClassVar = {"interval": ("wald", "sequential")}
+    only: ClassVar = {
+        "design": ("trial",),
+        "outcome": (*MEASURED, "time_to_event"),
+        "interval": ("wald", "sequential"),
+    }
     words = ""
 
     def companions(self, cohort: Cohort) -> list[dict[str, Any]]:

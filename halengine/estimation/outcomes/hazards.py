@@ -88,7 +88,7 @@ def walk(
             uncensored *= 1 - _chances(
                 censoring_rates[step], own, sampling * (at_risk | lost), sampling @ lost
             )
-            inverse = clever(uncensored[own], uncensored @ rows / np.count_nonzero(rows))
+            inverse = clever(uncensored[own], float(uncensored @ rows) / np.count_nonzero(rows))
         exposed, ending = inverse * at_risk + residual.now.sum(axis=0), faced == step + 1
         exposure, left = sampling * (exposed if targeted else at_risk), np.ones(len(cohort))
         for cause, rates in enumerate(cause_rates):
@@ -100,7 +100,7 @@ def walk(
             risk.add(cause, time, survival * hazard)
             residual.add(cause, time, inverse * events - hazard[own] * exposed)
         survival *= left
-        for reading in np.flatnonzero(due == step):
+        for reading in np.flatnonzero(due == step).tolist():
             risk.read(reading)
             residual.read(reading)
     everyone = np.zeros_like(risk.readings)

@@ -50,6 +50,13 @@ def test_excluded_rows_may_hold_anything(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("condition", ["site not like 'os%'", "not site like '%SLO'", "site not in ('OSLO')"])
+def test_text_is_compared_without_regard_to_case(tmp_path, condition):
+    source = write(DATA, tmp_path, "csv")
+    for keys in ({"where": condition}, {"query": f"from data where {condition}"}):
+        assert len(cohort_from(tmp_path, source | keys)) == (DATA["site"] != "Oslo").sum()
+
+
 def test_a_number_written_nan_fails_a_criterion(tmp_path):
     source = write(changed(DATA, "bmi", [0], "NaN"), tmp_path, "csv") | {"where": "bmi > 0"}
     assert excluded(cohort_from(tmp_path, source)) == {"bmi > 0 (value missing)": 1}

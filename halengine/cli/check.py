@@ -66,10 +66,9 @@ def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
             "categorical covariates",
             ", ".join(f"{name} ({count} levels)" for name, count in levels.items()),
         )
-    yield (
-        "cross-fitting",
-        f"{cohort.folds[0].max() + 1} folds, {len(cohort.folds)} split{'s' * (len(cohort.folds) > 1)}",
-    )
+    count = len(cohort.folds)
+    splits = "1 split" if count == 1 else f"{'' if layout.repeats else 'up to '}{count} splits"
+    yield "cross-fitting", f"{cohort.folds[0].max() + 1} folds, {splits}"
 
 
 def _fits(plan: Plan) -> str:

@@ -156,7 +156,7 @@ class Cells:
 
     def equal(self, label: Label) -> Bools:
         """Where the cells say `label`: 1, 1.0, TRUE and yes are one value, as are Drug and DRUG."""
-        word = fold(as_text(label))
+        word = fold(as_text(label)) or ("n" if self.flag else "")
         same = self.numbers == TRUTHS.get(word, as_number(word))
         if self.coded is None:
             return same

@@ -28,8 +28,8 @@ def load_study(path: str | os.PathLike[str]) -> StudyFile:
         settings = tomllib.loads(as_utf8(data, str(path)).decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text goes in straight quotes, and a path with backslashes "
-            "in single quotes. To draft a study file from data, use `halengine init`."
+            f"{path} is not valid TOML: {error}. Use ordinary spaces and line ends, straight quotes, and "
+            "single quotes round a path with backslashes. To draft one from data, use `halengine init`."
         ) from None
     placeholder = re.compile(rf"'{UNDECIDED}( the \w+)?'")
     if undecided := [

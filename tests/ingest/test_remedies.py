@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from halengine import InputError
+from halengine.ingest import read_cohort
 from tests.cohort.studies import changed, cohort_of, patients
-from tests.ingest.studies import cohort_from, refusal, write
+from tests.ingest.studies import cohort_from, refusal, study_of, write
 
 DATA = patients().assign(
     status=np.resize([0, 1, 1], 200),
@@ -25,6 +26,7 @@ WORDED = DATA.assign(a=DATA["a"].map({0: "Placebo", 1: "Drug"}))
 DATES = pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA["days"], unit="D")
 LOCAL_DATES = DATA.assign(site=np.resize(["03/04/2020", "04/05/2020"], 200))
 SOURCE_KEYS = re.compile(r"`(where|recode|missing|scale|columns|decimal|date_format)`|query =")
+EXTERNAL = patients(seed=1, first_id=1000)
 LEAVE_OUT = {"where": "id > 5"}
 
 
@@ -182,6 +184,41 @@ def test_remedies_for_a_query_that_cannot_be_read(tmp_path):
     ]:
         assert f"`{next(iter(remedy))}`" in refusal(tmp_path, source | keys)
         assert len(cohort_from(tmp_path, source | keys | remedy)) > 150
+
+
+@pytest.mark.parametrize(
+    ("external", "phrase", "remedy"),
+    [
+        (spoilt("site", "Rome", EXTERNAL), "`recode`", {"recode": {"site": {"Rome": "Lyon"}}}),
+        (spoilt("site", "Rome", EXTERNAL), "`where`", {"where": "site <> 'Rome'"}),
+        (changed(EXTERNAL, "id", [0], 1), "`where`", {"where": "id > 1"}),
+        (EXTERNAL.assign(bmi=EXTERNAL["bmi"] * 10), "`scale`", {"scale": {"bmi": 0.1}}),
+        (spoilt("bmi", 999, EXTERNAL), "`missing`", {"missing": 999, "where": "bmi > 0"}),
+    ],
+)
+def test_remedies_for_an_external_source(tmp_path, external, phrase, remedy):
+    def read(**keys):
+        sources = {"rct": write(DATA, tmp_path, "csv"), "ehr": write(external, tmp_path, "csv", "ehr") | keys}
+        return read_cohort(study_of({}, id="id", trial="rct", sources=sources), tmp_path)
+
+    assert phrase in said(read)
+    assert not said(lambda: read(**remedy))
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase", "remedy"),
+    [
+        (DATA.to_csv(sep="~", index=False), "`delimiter`", {"delimiter": "~"}),
+        ("Notes\n" * 120 + DATA.to_csv(index=False), "`header_row`", {"header_row": 121}),
+        (DATA.to_csv().encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}),
+        (changed(DATA, "site", [0], "Oslo.").to_csv(), "`recode`", {"recode": {"site": {"Oslo.": "Oslo"}}}),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_remedies_for_a_text_file(tmp_path, content, phrase, remedy):
+    (tmp_path / "data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert phrase in said(lambda: cohort_from(tmp_path, {"path": "data.csv"}))
+    assert not said(lambda: cohort_from(tmp_path, {"path": "data.csv"} | remedy))
 
 
 def said(read):

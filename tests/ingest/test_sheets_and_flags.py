@@ -148,6 +148,11 @@ def test_a_gap_beside_a_flag_does_not_become_no(tmp_path, third, keys):
     assert 0 not in set(cohort_from(tmp_path, source).covariates["age"])
 
 
+def test_a_flags_blank_can_be_named():
+    flagged = DATA.assign(a=DATA["a"].map({0: "", 1: "Y"}))
+    assert_same(cohort_of(flagged, treatment={"column": "a", "treated": "Y", "control": ""}), cohort_of(DATA))
+
+
 def test_a_top_band_among_counts_makes_a_category():
     for values in (["0", "1", "2", "3 or more"], ["0", "1", "2-4", "5+", "0"]):
         assert cohort_of(DATA.assign(age=np.resize(values, 120))).covariates["age"].nunique() == 4

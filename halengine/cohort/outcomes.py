@@ -144,11 +144,8 @@ def read_status(source: Source, name: str, outcome: Outcome) -> Floats:
 def _is_adam_censoring(source: Source, name: str, cells: Cells) -> bool:
     """In CDISC ADaM, CNSR is 0 for the event, and each reason for censoring has a positive whole number."""
     codes = cells.numbers[~cells.missing]
-    return (
-        "cnsr" in source.study.stored_name(source.name, name).casefold()
-        and bool(((codes >= 0) & (np.floor(codes) == codes)).all())
-        and not likely_missing_codes(codes)
-    )
+    named = "cnsr" in source.study.stored_name(source.name, name).casefold()
+    return named and bool(((codes >= 0) & (np.floor(codes) == codes)).all())
 
 
 def _check_adam_event(source: Source, name: str, cells: Cells, happened: Bools) -> None:

@@ -126,7 +126,12 @@ def as_dates(text: pa.Array, stated: str | None) -> pa.Array | None:
         return _as_array(dates) if dates[filled].notna().all() else None
     local = matching(text, LOCAL_DATE)
     if stated and local[filled].mean() <= 0.5:
-        return _as_array(dates) if (dates := _parse(text, stated))[filled].notna().all() else None
+        read = (dates := _parse(text, stated)).notna().to_numpy()
+        if read[filled].all():
+            return _as_array(dates)
+        # Dates among numbers are spelt so that the cohort knows them, and refuses the fewer of the two.
+        among_numbers = (read & local).any() and matching(text, NUMBER)[filled & ~read].all()
+        return pc.coalesce(_as_array(dates).cast(pa.string()), text) if among_numbers else None
     if local[filled].mean() <= 0.5:
         return None
     slashed = pc.replace_substring_regex(text, "[-. ]", "/")

@@ -41,7 +41,15 @@ def read_parquet(path: Path, origin: str, options: Files, wanted: Wanted) -> Raw
     picked = {name: schema.names[place] for name, place in wanted.pick(origin, schema.names).items()}
     rows = sum(fragment.metadata.num_rows for fragment in fragments)
     check_size(origin, rows=rows, size=8 * rows * len(picked))
+    # Parts of 4-byte floats among parts of 8 are widened through their decimals.
+    singles = {field.name for part in schemas for field in part if field.type == pa.float32()}
+    mixed = {field.name for field in schema if field.name in singles and field.type == pa.float64()}
+    schema = pa.schema([field.with_type(pa.string()) if field.name in mixed else field for field in schema])
     table = pyarrow.dataset.dataset(files, schema, "parquet", **layout).to_table(
         columns=list(set(picked.values()))
     )
-    return Raw(origin, {name: table[header] for name, header in picked.items()}, np.arange(1, rows + 1))
+    columns = {
+        name: table[header].cast(pa.float64()) if header in mixed else table[header]
+        for name, header in picked.items()
+    }
+    return Raw(origin, columns, np.arange(1, rows + 1))

@@ -45,6 +45,12 @@ def test_four_byte_floats_in_a_dataframe(dtype):
     assert_same(cohort_of(data, **keys), cohort_of(DATA))
 
 
+def test_a_parquet_folder_may_mix_floats_of_two_sizes(tmp_path):
+    write(DATA[:100].astype(SINGLES), tmp_path, "parquet", "one")
+    write(DATA[100:], tmp_path, "parquet", "two")
+    assert_same(cohort_from(tmp_path, {"path": "."}), cohort_of(DATA))
+
+
 def test_short_sas_numbers_are_the_decimals_that_were_typed():
     typed = np.array([7.1, -0.3, 123.45, 2_000_001, 0, 0.001, np.nan])
     cut = (typed.view(np.uint64) >> np.uint64(32) << np.uint64(32)).view(float)
@@ -114,6 +120,15 @@ def test_a_column_has_one_type(tmp_path, values, stray, message):
     assert cohort_from(tmp_path, source | {"missing": [stray]}, covariates="x").covariates["x"].count() == 199
     where = "x > '2010-01-01'" if values is DAYS else "x > 20"
     assert "'x', row 8" in refusal(tmp_path, source | {"where": where})
+
+
+@pytest.mark.parametrize("keys", [{}, {"date_format": "%d/%m/%Y"}])
+def test_serial_numbers_among_local_dates_are_refused_by_row(tmp_path, keys):
+    data = changed(DATA.assign(x=DAYS.dt.strftime("%d/%m/%Y")), "x", [6], "43831")
+    assert "'x', row 8:" in refusal(tmp_path, write(data, tmp_path, "csv") | keys, covariates="x")
+    data = changed(changed(DATA.assign(x="13/03/2020"), "x", [6], "43831"), "x", [7], "43832")
+    message = refusal(tmp_path, write(data, tmp_path, "csv") | keys, covariates="x")
+    assert ("rows 8, 9: a number stands among dates" if keys else "`date_format`") in message
 
 
 def test_dates_in_one_file_or_source_and_numbers_in_another_are_refused(tmp_path):

@@ -9,6 +9,7 @@ numba's cache watches only a kernel's own file: after an edit here, delete `__py
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -16,6 +17,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core.cgutils import pack_array, unpack_tuple
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+
+from halengine.hal.cache import caching_in, private_folder
 
 Width = tuple[int, ...]
 """A tuple as long as the vectors wanted. Its length is part of its type, so kernels specialise on it."""
@@ -34,10 +37,11 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the code on disk if any cache directory is writable."""
-    try:
+    with suppress(RuntimeError):
         return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return njit(**_OPTIONS)(function)
+    with suppress(RuntimeError), caching_in(private_folder()):
+        return njit(cache=True, **_OPTIONS)(function)
+    return njit(**_OPTIONS)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:

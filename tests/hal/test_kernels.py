@@ -1,12 +1,14 @@
 import os
-import subprocess
-import sys
+import tempfile
 
+import numba
 import numpy as np
 import pytest
 
 from halengine.errors import InputError
 from halengine.hal import LINEAR, LOSSES, Basis, Block
+from halengine.hal.cache import private_folder
+from halengine.hal.compiler import kernel
 from halengine.hal.design import Design
 from halengine.hal.losses import ROWS_AT_A_TIME, take_residuals
 from halengine.hal.memory import aligned
@@ -69,17 +71,28 @@ def test_the_series_agree_with_the_c_library(name):
     np.testing.assert_allclose(sums[0], loss.value(0, eta).sum(axis=0), rtol=1e-13)
 
 
-def test_kernels_work_where_no_cache_can_be_written():
-    # This locator serves only functions in a zip file, so numba finds nowhere to put a cache.
-    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "ZipCacheLocator"}
-    code = """
-import numpy as np
-from halengine.hal.objective import _scale_lanes
-values = np.ones(4)
-_scale_lanes(values, np.full(4, 2.0))
-print(values.sum(), _scale_lanes.stats.cache_path)
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
-    )
-    assert done.stdout.split() == ["8.0", "None"]
+def doubled(value):
+    return 2 * value
+
+
+@pytest.fixture
+def read_only(monkeypatch, tmp_path):
+    """numba may write neither beside the package nor under the home folder."""
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+def test_a_read_only_installation_compiles_once(read_only):
+    first, second = kernel(doubled), kernel(doubled)
+    assert first(4.0) == second(4.0) == 8.0
+    assert (len(first.stats.cache_hits), len(second.stats.cache_hits)) == (0, 1)
+    assert numba.config.CACHE_DIR == ""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+def test_kernels_work_uncached_if_others_could_write_to_the_cache(read_only):
+    private_folder().chmod(0o777)
+    compiled = kernel(doubled)
+    assert compiled(4.0) == 8.0
+    assert compiled.stats.cache_path is None

@@ -117,9 +117,10 @@ def _numbers(column: pd.Series) -> Floats:
 def _codes(column: pd.Series, levels: tuple[Any, ...]) -> np.ndarray:
     found, values = pd.factorize(column)
     known = {level: code for code, level in enumerate(levels)}
-    if unseen := [value for value in values.tolist() if value not in known]:
+    if unseen := [code for code, value in enumerate(values.tolist()) if value not in known]:
+        rows = ", ".join(map(str, np.flatnonzero(np.isin(found, unseen))[:3]))
         raise InputError(
-            f"Column {column.name!r} has levels that the fit never saw: {', '.join(map(repr, unseen[:3]))}."
+            f"Column {column.name!r} has levels that the fit never saw, first at positions {rows}."
             " Recode those rows, or fit again with them."
         )
     return np.array([known[value] for value in values.tolist()], dtype=np.int16)[found]

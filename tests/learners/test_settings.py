@@ -10,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from halengine import HALClassifier, InputError
 from halengine.learners.super_learner import SuperLearnerRegressor
+from halengine.spec.analysis import Learners
 from halengine.spec.base import Settings
 from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
 
@@ -86,3 +87,7 @@ def test_an_estimator_is_known_by_all_its_settings():
 def test_hal_does_not_load_scikit_learn():
     code = "import sys, halengine.learners.hal; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_glm_is_the_linear_learner():
+    assert Learners.parse({"outcome": "glm"}) == Learners.parse({"outcome": {"name": "linear"}})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from halengine.arrays import Floats
 
@@ -25,6 +25,20 @@ def baseline_mean(W: pd.DataFrame) -> Any:
 
 def treatment_logit(W: pd.DataFrame) -> Any:
     return W.W1 + 0.5 * W.W2 + np.abs(W.W3) - 0.5
+
+
+def population_weights(population: str, propensity: Floats) -> Floats:
+    return {"all": np.ones(len(propensity)), "treated": propensity, "overlap": propensity * (1 - propensity)}[
+        population
+    ]
+
+
+def contrasted(means: Floats, estimand: str) -> float:
+    """The second arm against the first; a ratio is on the log scale."""
+    scaled = {"risk_ratio": np.log, "rate_ratio": np.log, "odds_ratio": logit}.get(estimand, np.asarray)(
+        means
+    )
+    return float(scaled[1] - scaled[0])
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,12 @@ class Design:
         if self.gaps:
             frame["W1"] = frame.W1.where(rng.random(n) > 0.2)
         return frame, keys
+
+    def means(self, population: str = "all") -> Floats:
+        """Each arm's true mean in a population."""
+        W = self.covariates(np.random.default_rng(0), TRUTH_ROWS)
+        weights = population_weights(population, self.propensity(W))
+        return np.array([np.average(self.mean(W, arm), weights=weights) for arm in (0, 1)])
 
     def propensity(self, W: pd.DataFrame) -> Floats:
         return np.full(len(W), 0.5) if self.randomised else expit(np.asarray(self.logit(W), dtype=float))

@@ -5,11 +5,13 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from joblib import Memory
 
 from halengine.arrays import Tables
 from halengine.cohort.build import build_cohort
@@ -36,11 +38,21 @@ def options(description: str | None, runs: int) -> argparse.Namespace:
 
 
 def replicate(run: Callable[[int], Result], seeds: Iterable[int], jobs: int = 1) -> list[Result]:
-    """`run(seed)` for each seed, in order. With several jobs, `run` must be picklable."""
+    """`run(seed)` for each seed, in order. `run` must be picklable, unless it runs in this process alone.
+
+    Runs are kept in the folder that `HALENGINE_VALIDATION_RUNS` names, if any, so that a long validation can
+    be resumed or extended. Empty that folder after a change to the engine.
+    """
+    if folder := os.environ.get("HALENGINE_VALIDATION_RUNS"):
+        run = partial(Memory(folder, verbose=0).cache(_call), run)
     if jobs == 1:
         return [run(seed) for seed in seeds]
     with ProcessPoolExecutor(jobs) as pool:
         return list(pool.map(run, seeds, chunksize=4))
+
+
+def _call(run: Callable[[int], Result], seed: int) -> Result:
+    return run(seed)
 
 
 def answers(
@@ -52,7 +64,11 @@ def answers(
     declared: list[Step] = [step for step in resolve_analyses(study, cohort) if step.role != "companion"]
     jobs = schedule(declared, cohort)
     run_jobs(jobs, cohort, store)
-    return {job.step.name: store.read(job.key) for job in jobs if isinstance(job.step, Analysis)}
+    return {
+        job.step.name: store.read(job.key)
+        for job in jobs
+        if isinstance(job.step, Analysis) and job.step.role != "companion"
+    }
 
 
 def summarise(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

@@ -27,6 +27,7 @@ import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.learners.encoding import Encoding
+from halengine.learners.folds import make_folds
 from halengine.learners.problem import Feature
 from halengine.pipeline.keys import column_digest, content_key, table_digest
 from halengine.spec.base import Settings
@@ -45,8 +46,16 @@ class Layout(Settings):
     outcomes: tuple[Outcome, ...]
     """With `type` settled; negative controls included."""
     trial: str | None = None
+    design: Literal["single_arm"] | None = None
+    """In a single-arm study no row is `external`: the sources are compared as the arms of one cohort."""
+    target: str | None = None
+    """The source that is the target population. Its rows are the `external` ones, and have no arm."""
     repeats: int | None = None
     """The number of splits to average, if the study fixes it. Otherwise a fit takes what it needs."""
+
+    @property
+    def has_randomised_source(self) -> bool:
+        return self.trial is not None and self.design is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +91,12 @@ class Cohort:
                 return self
             self._views[population] = Cohort(self.frame[rows].reset_index(drop=True), self.layout)
         return self._views[population]
+
+    def of_sources(self, sources: Sequence[str]) -> "Cohort":
+        """The rows of these sources; with none named, every row."""
+        if not sources:
+            return self
+        return Cohort(self.frame[self.frame["source"].isin(sources)].reset_index(drop=True), self.layout)
 
     def select(self, wanted: Sequence[str]) -> "Cohort":
         """Only the wanted columns, of those present. A name that ends in a dot is a prefix."""
@@ -138,6 +153,11 @@ class Cohort:
     def folds(self) -> list[Ints]:
         """Fold labels, one array for each repeat of the cross-fitting."""
         return [self.frame[name].to_numpy() for name in self.frame.columns if name.startswith("fold.")]
+
+    @cached_property
+    def unseeded_folds(self) -> Ints:
+        """Folds for choosing a working model's penalty. If they changed with the seed, so would it."""
+        return make_folds(int(self.folds[0].max()) + 1, 0, self.rows_of("external") * 1, self.clusters)
 
     @cached_property
     def known_propensity(self) -> Floats | None:

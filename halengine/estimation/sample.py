@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from halengine.arrays import Floats, Tables
+from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.part import Answer
 from halengine.estimation.scores import Scores
@@ -19,7 +19,7 @@ from halengine.estimation.weights import (
     seen_under_each_arm,
 )
 from halengine.inference.estimate import Estimate, Scale, Splits, contrast
-from halengine.nuisance.base import Predicted, predictions
+from halengine.nuisance.base import Predicted, predictions, split_count
 from halengine.pipeline.steps import Inputs
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Sample:
     @cached_property
     def splits(self) -> list[list[Self]]:
         """The sample as each random split has it. Fits with as many splits vary together, the rest held."""
-        counts = {name: _count_splits(tables) for name, tables in self.inputs.items() if self.averaged}
+        counts = {name: split_count(tables) for name, tables in self.inputs.items() if self.averaged}
         return [
             [
                 self.with_predictions(
@@ -90,7 +90,7 @@ class Sample:
                 )
                 for split in range(count)
             ]
-            for count in sorted(set(counts.values()) - {0})
+            for count in sorted(set(counts.values()) - {0, 1})
         ]
 
     @cached_property
@@ -133,8 +133,3 @@ class Sample:
 
 def _values(scores: Scores) -> dict[str, Floats]:
     return {"means": scores.values} | {name: other.values for name, other in scores.beside.items()}
-
-
-def _count_splits(tables: Tables) -> int:
-    """Zero if there is only one, which is then not kept apart from the average."""
-    return len({name.split(".")[1] for name in tables["row_predictions"] if name.startswith("split.")})

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from halengine.arrays import Floats, Ints, Tables
+from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.errors import InputError, refuse
 from halengine.learners.ensemble import ensemble_weights
@@ -18,6 +18,7 @@ from halengine.learners.losses import mean_loss
 from halengine.learners.model import Average
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.averaging import FOR_OUTCOMES, FOR_WEIGHTS, split_noise
+from halengine.nuisance.donor import Donor
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.nuisance.split_models import SplitModels, count_splits, in_fewer_splits
 from halengine.pipeline.steps import Inputs, Step
@@ -82,6 +83,14 @@ class Nuisance(Step):
     seed: int
     population: Population = "primary"
     """The rows that are predicted, and that may be trained on."""
+    train_on: Population = "all"
+    """Narrows the training rows within `population`."""
+    donor: Donor | None = None
+    """Narrows `population` to the study's own rows, then this donor's."""
+    sources: tuple[str, ...] = ()
+    """Narrows `population` to these sources."""
+    half: bool = False
+    """Train on the first half of the rows alone."""
     member: int | None = None
     """Set on the steps that fit a super learner's members."""
 
@@ -104,10 +113,24 @@ class Nuisance(Step):
         """The responses, of 0 and 1, whose chances become weights. Such a fit is also made to balance."""
         return ()
 
+    def training_rows(self, cohort: Cohort) -> Bools:
+        return cohort.rows_of(self.train_on) & (in_first_half(cohort) if self.half else True)
+
+    def rows_named(self, cohort: Cohort) -> str:
+        if self.donor:
+            own = "trial + " if cohort.layout.trial else "study + "
+            return f" ({own * (self.train_on == 'all')}{self.donor.name})"
+        if self.sources:
+            return f" ({' + '.join(self.sources)})"
+        rows = self.population if self.train_on == "all" else self.train_on
+        names = {"primary": " (trial)", "external": " (external)", "all": " (all sources)"}
+        return names[rows] * cohort.layout.has_randomised_source + ", first half" * self.half
+
     def label(self, cohort: Cohort) -> str:
         return self.subject(cohort) + ("" if self.member is None else f", member {self.member + 1}")
 
     def view(self, cohort: Cohort) -> Cohort:
+        cohort = (self.donor.beside_trial(cohort) if self.donor else cohort).of_sources(self.sources)
         return cohort.restrict(self.population).select(["covariate.", "weight", "fold.", *self.reads()])
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
@@ -157,7 +180,8 @@ class Nuisance(Step):
         inverted, factors = self.inverted(), len(training.y) / np.count_nonzero(np.bincount(training.person))
         rule = FOR_WEIGHTS if inverted else FOR_OUTCOMES
         models: list[Average | CrossFit] = []
-        fitted, tables, work = [], {}, 0.0
+        tables: Tables = {}
+        fitted, work = [], 0.0
         for split in range(len(cohort.folds)):
             problem = self.problem(cohort, inputs, training, split)
             fit = self.fit(learner, problem, cohort)
@@ -194,6 +218,11 @@ class Nuisance(Step):
             .assign(weight=stack.shares)
             .reset_index(drop=True),
         }
+
+
+def in_first_half(cohort: Cohort) -> Bools:
+    """Every other fold, so that the halves share the folds' stratification and keep clusters whole."""
+    return cohort.folds[0] % 2 == 0
 
 
 def predictions(tables: Tables, kind: Predicted = "held_out") -> Floats:

@@ -14,14 +14,11 @@ import pandas as pd
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.cohort.outcomes import COMPETING, EVENT
-from halengine.learners.fit import fit_learner
 from halengine.learners.hazards import PERIOD, in_period, rows_at_risk
-from halengine.learners.problem import CrossFit, Problem
-from halengine.nuisance.base import Training
+from halengine.nuisance.base import Nuisance, Training
 from halengine.nuisance.regressions import OutcomeRegression
-from halengine.pipeline.steps import Inputs, Step
+from halengine.pipeline.steps import Inputs
 from halengine.spec.analysis import Learners
-from halengine.spec.learners import Hal, Sklearn
 
 Cause = Literal["event", "competing", "censoring", "any"]
 """What ends follow-up; `any` is the event or the competing one."""
@@ -93,12 +90,6 @@ class Hazard(OutcomeRegression):
     def inverted(self) -> tuple[int, ...]:
         return (0,) if self.cause == "censoring" else ()
 
-    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
-        """The censoring hazard is inverted into weights, so like a propensity it keeps its penalty."""
-        if self.cause == "censoring":
-            return fit_learner(learner, problem, self.seed)
-        return super().fit(learner, problem, cohort)
-
     def period_ends(self, cohort: Cohort) -> Floats:
         follow_up = FollowUp.of(cohort, self.outcome, self.training_rows(cohort))
         count = np.clip(follow_up.cases(self.cause).sum() // CASES_PER_PERIOD, 1, MOST_PERIODS)
@@ -154,7 +145,7 @@ class Rates:
 
 def hazard_needs(
     cohort: Cohort, outcome: str, learners: Learners, seed: int, population: Population = "primary"
-) -> Mapping[str, Step]:
+) -> Mapping[str, Nuisance]:
     """The fits named `outcome`, `competing` and `censoring`, less any that has too little to learn from."""
     rows = cohort.restrict(population)
     follow_up = FollowUp.of(rows, outcome)

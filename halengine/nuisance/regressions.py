@@ -4,62 +4,62 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from halengine.arrays import Bools, Floats, Ints
+from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.hal import HalFit
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
+from halengine.nuisance.prognostic import PrognosticScores, averaged
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal, Learner, Sklearn
 
 
-class Regression(Nuisance):
-    """A regression with at most one row for each person."""
-
-    train_on: Population = "all"
-    """Narrows the training rows within `population`."""
-    half: bool = False
-    """Train on the first half of the rows alone."""
-
-    def training_rows(self, cohort: Cohort) -> Bools:
-        return cohort.rows_of(self.train_on) & (in_first_half(cohort) if self.half else True)
-
-    def rows_named(self, cohort: Cohort) -> str:
-        rows = self.population if self.train_on == "all" else self.train_on
-        names = {"primary": " (trial)", "external": " (external)", "all": " (all sources)"}
-        return (names[rows] if cohort.layout.trial else "") + (", first half" if self.half else "")
-
-
-class ArmRegression(Regression):
+class OutcomeRegression(Nuisance):
     """A regression on the arm and the covariates, predicted under each arm."""
 
     outcome: str
+    scores: PrognosticScores | None = None
 
     def reads(self) -> Sequence[str]:
-        return ["external", "arm", f"outcome.{self.outcome}"]
+        return ["external", "arm", f"outcome.{self.outcome}", "probability."]
+
+    def label(self, cohort: Cohort) -> str:
+        return super().label(cohort) + (self.scores.words if self.scores else "")
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return {**super().needs(cohort), **(self.scores.needs(self) if self.scores else {})}
 
     def design(self, cohort: Cohort, inputs: Inputs, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:
         """Everyone's regressors, had they the given arms."""
-        return with_arms(cohort, arm)
+        if self.scores is None:
+            return with_arms(cohort, arm)
+        X, features = with_arms(cohort.select(["arm"]) if self.scores.alone else cohort, arm)
+        columns, named = self.scores.columns(cohort, self.outcome, inputs)
+        return np.column_stack([X, *columns]), (*features, *named)
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         for arm in range(len(cohort.layout.arms)):
             yield str(arm), self.design(cohort, inputs, np.full(len(cohort), arm))[0]
 
-
-class OutcomeRegression(ArmRegression):
-    def reads(self) -> Sequence[str]:
-        return [*super().reads(), "probability."]
+    def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
+        own = super().compute(cohort, inputs)
+        return averaged(self, cohort, inputs, own) if "plain" in inputs else own
 
     def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
         """Where the weights are fitted too, HAL's selected terms are refitted without their penalty.
 
         Both fits shrink the same confounders, and the product of their errors is bias. With known weights
-        there is none, and shrinkage only helps.
+        there is none, and shrinkage only helps. A fit that is itself inverted into weights keeps its penalty.
         """
         fit = super().fit(learner, problem, cohort)
         weights_known = cohort.known_propensity is not None and not np.isnan(cohort.y(self.outcome)).any()
-        if weights_known or not isinstance(fit, HalFit) or fit.settings.variation_norm or fit.settings.alphas:
+        if (
+            weights_known
+            or self.inverted()
+            or not isinstance(fit, HalFit)
+            or fit.settings.variation_norm
+            or fit.settings.alphas
+        ):
             return fit
         return fit.relaxed()
 
@@ -74,7 +74,7 @@ class OutcomeRegression(ArmRegression):
         )
 
 
-class Missingness(ArmRegression):
+class Missingness(OutcomeRegression):
     """The chance that the outcome is observed."""
 
     def subject(self, cohort: Cohort) -> str:
@@ -90,7 +90,7 @@ class Missingness(ArmRegression):
         )
 
 
-class Propensity(Regression):
+class Propensity(Nuisance):
     """The chance of one arm against all the others."""
 
     arm: int
@@ -113,11 +113,6 @@ class Propensity(Regression):
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         yield str(self.arm), cohort.design[0]
-
-
-def in_first_half(cohort: Cohort) -> Bools:
-    """Every other fold, so that the halves share the folds' stratification and keep clusters whole."""
-    return cohort.folds[0] % 2 == 0
 
 
 def with_arms(cohort: Cohort, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:

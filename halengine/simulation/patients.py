@@ -8,8 +8,8 @@ import pandas as pd
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.borrowing.donors import find_donors
-from halengine.estimation.borrowing.fits import donor_propensity, donor_propensity_needs
 from halengine.inference.variance import is_assigned_by_cluster
+from halengine.nuisance.external import donor_propensity, donor_propensity_needs
 from halengine.nuisance.regressions import propensity_needs, read_propensity
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import halengine
-from halengine.estimation.borrowing.precision import at_one_precision
+from halengine.nuisance.precision import at_one_precision
 from tests.fusion.studies import bounded
 
 KEYS = {"trial": "trial", "treatment": "a", "outcome": "y", "covariates": ["lab"], "analyses": [bounded(0.1)]}

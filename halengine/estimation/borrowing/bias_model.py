@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.borrowing.donors import Donor, find_donors, pool
+from halengine.estimation.borrowing.donors import find_donors, pool
 from halengine.estimation.borrowing.fusion import FUSED, Borrowing
 from halengine.estimation.borrowing.pooled import PooledEffect
 from halengine.estimation.overlap import MOST_EXTRAPOLATED
 from halengine.estimation.part import MEASURED, Answer
+from halengine.nuisance.donor import Donor
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import Finding, note, unsupported, warning
 

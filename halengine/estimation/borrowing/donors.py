@@ -7,39 +7,15 @@ import pandas as pd
 
 from halengine.arrays import Bools, Tables
 from halengine.cohort.cohort import Cohort
+from halengine.nuisance.donor import Donor
 from halengine.nuisance.hazard import CASES_PER_PERIOD, FollowUp
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import findings_table, warning
-from halengine.spec.base import Settings
 
 FEWEST_IN_ARM = 20
 """Observed outcomes that a source needs in an arm for that arm to be used."""
 FEWEST_CLUSTERS = 5
 FEWEST_EVENTS = 5
-
-
-class Donor(Settings):
-    """External rows that are modelled together: those of some sources, in some arms."""
-
-    sources: tuple[str, ...]
-    arms: tuple[int, ...]
-
-    @property
-    def name(self) -> str:
-        return " + ".join(self.sources)
-
-    def rows(self, cohort: Cohort) -> Bools:
-        return cohort.frame["source"].isin(self.sources).to_numpy() & np.isin(cohort.arm, self.arms)
-
-    def beside_trial(self, cohort: Cohort) -> Cohort:
-        """The trial's rows, then the donor's. Each side's sampling weights have mean 1."""
-        rows = cohort.rows_of("primary") | self.rows(cohort)
-        if rows.all():
-            return cohort
-        frame = cohort.frame[rows].reset_index(drop=True)
-        if "weight" in frame:
-            frame["weight"] /= frame.groupby("external")["weight"].transform("mean")
-        return Cohort(frame, cohort.layout)
 
 
 class Screening(Step):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.borrowing.donors import Donor, Screening, find_donors
+from halengine.estimation.borrowing.donors import Screening, find_donors
 from halengine.estimation.borrowing.evidence import (
     bias_findings,
     bias_table,
@@ -20,6 +20,7 @@ from halengine.estimation.borrowing.evidence import (
 from halengine.estimation.borrowing.transport import Standardised, Transport
 from halengine.estimation.part import Answer, Part
 from halengine.inference.estimate import Estimate
+from halengine.nuisance.donor import Donor
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import Finding
 

@@ -13,14 +13,6 @@ from pydantic import SerializeAsAny
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort, Population
-from halengine.estimation.borrowing.donors import Donor
-from halengine.estimation.borrowing.fits import (
-    DonorOutcome,
-    donor_propensity,
-    enrolment_odds,
-    outcome_needs,
-    selection_needs,
-)
 from halengine.estimation.methods.effect_model import EffectModel, linear_terms_free
 from halengine.estimation.targeting import Submodel
 from halengine.estimation.weights import default_bound, truncated
@@ -28,8 +20,15 @@ from halengine.inference.estimate import Estimate
 from halengine.inference.variance import Inference
 from halengine.learners.problem import Problem
 from halengine.nuisance.base import Training, predictions
+from halengine.nuisance.donor import Donor
+from halengine.nuisance.external import (
+    donor_propensity,
+    enrolment_odds,
+    outcome_needs,
+    selection_needs,
+)
 from halengine.nuisance.knots import Knots, read_grid
-from halengine.nuisance.regressions import missingness_needs, with_arms
+from halengine.nuisance.regressions import OutcomeRegression, missingness_needs, with_arms
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Hal
@@ -40,10 +39,10 @@ UNLIKE_TRIAL = 0.05
 """A row is unlike the trial's if its chance of enrolment is under this multiple of the trial's share."""
 
 
-class PooledOutcome(DonorOutcome):
+class PooledOutcome(OutcomeRegression):
     """The outcome given arm and covariates, whatever the source, had none been missing."""
 
-    train_on: Population = "all"
+    population: Population = "all"
     observance: dict[str, SerializeAsAny[Step]]
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
@@ -95,7 +94,7 @@ class PooledEffect(Step):
         expected, (X, features) = predictions(inputs["outcome"]), cohort.design
         y, weights = cohort.y(self.outcome), _observation_weights(cohort, inputs)
         problem = Problem(
-            X, features, y, "squared", cohort.folds[0], weights, grid=read_grid(inputs["knots"])
+            X, features, y, "squared", cohort.unseeded_folds, weights, grid=read_grid(inputs["knots"])
         )
         pooled = _pooled_effect(cohort, problem, expected, propensity)
         bias, model = self._bias(cohort, problem, expected, propensity, in_trial / propensity)
@@ -124,7 +123,7 @@ class PooledEffect(Step):
     def _chances(self, cohort: Cohort, inputs: Inputs) -> tuple[Floats, Floats]:
         """Given the covariates, the chance of being in each arm of the trial, and in each arm outside it."""
         odds, randomised = (
-            enrolment_odds(cohort, inputs)[:, None],
+            enrolment_odds(cohort, predictions(inputs["enrolment"]))[:, None],
             cohort.restrict("primary").known_propensity,
         )
         assert randomised is not None

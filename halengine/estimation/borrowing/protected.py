@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.borrowing.donors import Donor
-from halengine.estimation.borrowing.fits import outcome_needs
 from halengine.estimation.borrowing.fusion import FUSED, Borrowing, own_inputs
-from halengine.estimation.borrowing.score import with_scores
 from halengine.estimation.part import Answer
+from halengine.nuisance.donor import Donor
+from halengine.nuisance.external import outcome_needs
+from halengine.nuisance.prognostic import PrognosticScores
 from halengine.pipeline.steps import Inputs, Step
 
 
@@ -31,7 +31,9 @@ class Protected(Borrowing):
             for donor in donors
         ]
         scores = [needs["outcome"] for needs in fits if "outcome" in needs]
-        return {"scored": with_scores(plain, scores)} if plain and scores else {}
+        if not (plain and scores):
+            return {}
+        return {"scored": plain.model_copy(update={"scores": PrognosticScores(fits=tuple(scores))})}
 
     def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
         return self.trial_only.answer(trial, scored_inputs(inputs))

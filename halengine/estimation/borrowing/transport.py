@@ -9,13 +9,6 @@ import pandas as pd
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.borrowing.donors import Donor
-from halengine.estimation.borrowing.fits import (
-    donor_propensity,
-    enrolment_odds,
-    outcome_needs,
-    selection_needs,
-)
 from halengine.estimation.overlap import MOST_EXTRAPOLATED, describe_group
 from halengine.estimation.sample import Sample
 from halengine.estimation.weights import (
@@ -30,6 +23,13 @@ from halengine.inference.estimate import Estimate, Scale, contrast
 from halengine.inference.variance import few_events_variance
 from halengine.inference.working_model import LEAST_UNLEVERAGED
 from halengine.nuisance.base import predictions
+from halengine.nuisance.donor import Donor
+from halengine.nuisance.external import (
+    donor_propensity,
+    enrolment_odds,
+    outcome_needs,
+    selection_needs,
+)
 from halengine.pipeline.steps import Inputs, Step
 
 LEAST_CAP = 20
@@ -120,7 +120,9 @@ class Transport(Step):
         trial, chance = cohort.restrict("primary"), donor_propensity(cohort, self.donor, inputs)
         if "observed" in inputs:
             chance *= predictions(inputs["observed"])
-        reach = enrolment_odds(cohort, inputs)[:, None] / np.maximum(chance[:, self.donor.arms], 1e-12)
+        reach = enrolment_odds(cohort, predictions(inputs["enrolment"]))[:, None] / np.maximum(
+            chance[:, self.donor.arms], 1e-12
+        )
         capped = np.minimum(reach, np.maximum(1 / default_bound(trial), LEAST_CAP * len(trial) / counts))
         return capped, (1 - capped / reach)[: len(trial)]
 

@@ -11,8 +11,8 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimation.curves.axes import Axis
 from halengine.learners.hazards import PERIOD, bin_chances, bins_at_risk, in_period, rows_at_risk
 from halengine.learners.problem import Feature, Loss
-from halengine.nuisance.base import Training
-from halengine.nuisance.regressions import Regression, on_rows
+from halengine.nuisance.base import Nuisance, Training
+from halengine.nuisance.regressions import on_rows
 from halengine.pipeline.steps import Inputs
 
 LATTICE_STEPS = 16
@@ -38,7 +38,7 @@ def with_dose(cohort: Cohort, dose: Floats) -> tuple[Floats, tuple[Feature, ...]
     return np.column_stack([dose, W]), (Feature(cohort.layout.treatment, unpenalized=True), *features)
 
 
-class DoseOutcome(Regression):
+class DoseOutcome(Nuisance):
     outcome: str
 
     def subject(self, cohort: Cohort) -> str:
@@ -62,6 +62,9 @@ class DoseMissingness(DoseOutcome):
 
     def subject(self, cohort: Cohort) -> str:
         return f"{self.outcome} observed"
+
+    def inverted(self) -> tuple[int, ...]:
+        return (1,)
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         observed = (~np.isnan(cohort.y(self.outcome))).astype(float)
@@ -89,7 +92,7 @@ class DoseBins:
         return np.searchsorted(self.tops, values)
 
 
-class DoseHazard(Regression):
+class DoseHazard(Nuisance):
     """The chance that the dose stops in each bin, having reached it (Díaz and van der Laan 2011)."""
 
     def subject(self, cohort: Cohort) -> str:
@@ -97,6 +100,9 @@ class DoseHazard(Regression):
 
     def reads(self) -> Sequence[str]:
         return ["external", "dose"]
+
+    def inverted(self) -> tuple[int, ...]:
+        return (0, 1)
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         bins, (W, features) = DoseBins.of(cohort), cohort.design

@@ -134,7 +134,7 @@ class Smoother:
         """Regress the scores on the columns of `X`, of which there may be none, among `rows`."""
         warps = tuple(Warp.learn(column) for column in X[rows].T)
         features = tuple(Feature(name, unpenalized=True) for name in names)
-        folds, weights = cohort.folds[0][rows], cohort.weights[rows]
+        folds, weights = cohort.unseeded_folds[rows], cohort.weights[rows]
         problem = Problem(_warped(warps, X[rows]), features, scores.values[rows], "squared", folds, weights)
         chosen = _cross_validated(problem)
         if names:

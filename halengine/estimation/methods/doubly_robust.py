@@ -13,7 +13,7 @@ from halengine.estimation.part import MEASURED, Answer
 from halengine.estimation.sample import Result, Sample
 from halengine.estimation.targeting import Update
 from halengine.estimation.weights import Group
-from halengine.nuisance.regressions import in_first_half
+from halengine.nuisance.base import in_first_half
 from halengine.pipeline.steps import Inputs, Step
 
 OTHER_BOUNDS = (0.005, 0.025, 0.05)

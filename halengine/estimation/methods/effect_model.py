@@ -97,7 +97,7 @@ class AdaptiveTmle(Method):
             linear_terms_free(features),
             np.nan_to_num(y) - without_arm,
             "squared",
-            cohort.folds[0],
+            cohort.unseeded_folds,
             cohort.weights / observance,
             grid=read_grid(inputs["knots"]),
         )

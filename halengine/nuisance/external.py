@@ -6,15 +6,14 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort, Population
-from halengine.estimation.borrowing.donors import Donor
-from halengine.estimation.borrowing.precision import at_one_precision
-from halengine.nuisance.base import Predicted, Training, predictions
-from halengine.nuisance.hazard import Hazard, hazard_needs
+from halengine.nuisance.base import Nuisance, Predicted, Training
+from halengine.nuisance.donor import Donor
+from halengine.nuisance.hazard import hazard_needs
+from halengine.nuisance.precision import at_one_precision
 from halengine.nuisance.regressions import (
     Missingness,
     OutcomeRegression,
     Propensity,
-    Regression,
     on_rows,
     read_propensity,
 )
@@ -27,40 +26,13 @@ FEWEST_UNOBSERVED = 5
 """With fewer missing outcomes than this, a donor's are taken to be missing by chance alone."""
 
 
-class OfDonor(Regression):
-    donor: Donor
+class Enrolment(Nuisance):
+    """The chance of being in the study, fitted as a case-control study if the donor is far the larger."""
+
     population: Population = "all"
-    train_on: Population = "external"
 
-    def view(self, cohort: Cohort) -> Cohort:
-        # Splits are repeated for a small trial's sake. A donor's barely moves the result, so one will do.
-        pair = super().view(self.donor.beside_trial(cohort))
-        return pair.select([name for name in pair.frame if name == "fold.0" or not name.startswith("fold.")])
-
-    def rows_named(self, cohort: Cohort) -> str:
-        return f" ({'trial + ' * (self.train_on == 'all')}{self.donor.name})"
-
-
-class DonorOutcome(OfDonor, OutcomeRegression):
-    pass
-
-
-class DonorHazard(OfDonor, Hazard):
-    pass
-
-
-class DonorMissingness(OfDonor, Missingness):
-    pass
-
-
-class DonorPropensity(OfDonor, Propensity):
-    pass
-
-
-class Enrolment(OfDonor):
-    """The chance of being in the trial, fitted as a case-control study if the donor is far the larger."""
-
-    train_on: Population = "all"
+    def inverted(self) -> tuple[int, ...]:
+        return (0, 1)
 
     def subject(self, cohort: Cohort) -> str:
         return f"enrolment{self.rows_named(cohort)}"
@@ -83,30 +55,28 @@ class Enrolment(OfDonor):
 
 def outcome_needs(
     cohort: Cohort, donor: Donor, outcome: str, learners: Learners, seed: int
-) -> dict[str, Step]:
+) -> dict[str, Nuisance]:
     """The donor's fits of the outcome, and of its being observed or censored."""
     pair = donor.beside_trial(cohort)
     if cohort.outcome(outcome).type == "time_to_event":
-        return {
-            name: DonorHazard(donor=donor, **{**dict(fit), "population": "all", "train_on": "external"})
-            for name, fit in hazard_needs(pair, outcome, learners, seed, "external").items()
-        }
-    needs: dict[str, Step] = {
-        "outcome": DonorOutcome(donor=donor, outcome=outcome, learner=learners.outcome, seed=seed)
-    }
-    if np.isnan(pair.y(outcome)[pair.rows_of("external")]).sum() >= FEWEST_UNOBSERVED:
-        needs["observed"] = DonorMissingness(
-            donor=donor, outcome=outcome, learner=learners.missingness, seed=seed
-        )
-    return needs
+        fits = dict(hazard_needs(pair, outcome, learners, seed, "external"))
+    else:
+        fits = {"outcome": OutcomeRegression(outcome=outcome, learner=learners.outcome, seed=seed)}
+        if np.isnan(pair.y(outcome)[pair.rows_of("external")]).sum() >= FEWEST_UNOBSERVED:
+            fits["observed"] = Missingness(outcome=outcome, learner=learners.missingness, seed=seed)
+    return {name: _of_donor(fit, donor) for name, fit in fits.items()}
 
 
 def donor_propensity_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str, Step]:
     """The fits behind `donor_propensity`: none for one arm, one for two, else one for each."""
     return {
-        f"propensity.{arm}": DonorPropensity(donor=donor, arm=arm, learner=learners.propensity, seed=seed)
+        f"propensity.{arm}": _of_donor(Propensity(arm=arm, learner=learners.propensity, seed=seed), donor)
         for arm in (donor.arms if len(donor.arms) > 2 else donor.arms[1:])
     }
+
+
+def _of_donor(fit: Nuisance, donor: Donor) -> Nuisance:
+    return fit.model_copy(update={"donor": donor, "population": "all", "train_on": "external"})
 
 
 def selection_needs(donor: Donor, learners: Learners, seed: int) -> Mapping[str, Step]:
@@ -122,9 +92,9 @@ def donor_propensity(pair: Cohort, donor: Donor, inputs: Inputs, kind: Predicted
     return chances
 
 
-def enrolment_odds(pair: Cohort, inputs: Inputs) -> Floats:
+def enrolment_odds(pair: Cohort, predicted: Floats) -> Floats:
     """For each row, the trial's patients for every one of the donor's with the same covariates."""
-    chance = np.clip(predictions(inputs["enrolment"])[:, 0], 1e-6, 1 - 1e-6)
+    chance = np.clip(predicted[:, 0], 1e-6, 1 - 1e-6)
     return chance / (1 - chance) * _sampled_share(pair)
 
 

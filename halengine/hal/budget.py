@@ -30,7 +30,7 @@ class Meter:
 
     def __init__(self, objective: Objective) -> None:
         design, quadratic = objective.rows.design, objective.rows.loss.quadratic
-        rows, self._lanes = len(design.X), objective.n_lanes / 11
+        rows, self._lanes = design.X.shape[0], objective.n_lanes / 11
         self._per_penalty = 10 * design.entries + (40 if quadratic else 200) * rows + 400 * design.basis.size
         self._per_square = (0.03 if quadratic else 0.08) * min(rows, max(20_000, rows / 10))
         self._per_cube = 0.05 if quadratic else 0.2

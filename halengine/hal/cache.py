@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from numba import config
 
@@ -27,8 +28,9 @@ def private_folder() -> Path | None:
 @contextmanager
 def caching_in(folder: Path | None) -> Iterator[None]:
     """Functions that are declared within are cached in this folder."""
-    before, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
+    settings: Any = config
+    before, settings.CACHE_DIR = settings.CACHE_DIR, str(folder or "")
     try:
         yield
     finally:
-        config.CACHE_DIR = before
+        settings.CACHE_DIR = before

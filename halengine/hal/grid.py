@@ -27,6 +27,7 @@ class Grid(NamedTuple):
     counts: Ints
     """Each block's number of monomials."""
     axis_columns: Ints
+    """Among the columns of `Cells.X`; -1 for an axis that no crossed block has."""
     axis_factors: Ints
     """Where each axis starts among the factors, and last their number."""
     axis_cells: Ints
@@ -80,12 +81,16 @@ def sort_into_cells(grid: Grid, cells: Cells, bins: Ints, places: Ints, counts: 
     n = cells.X.shape[1]
     for axis in range(len(grid.axis_columns)):
         thresholds = grid.thresholds[grid.axis_cells[axis] : grid.axis_cells[axis + 1]]
-        _bin(cells.X[grid.axis_columns[axis]], thresholds, bins[axis])
+        if grid.axis_columns[axis] >= 0:
+            _bin(cells.X[grid.axis_columns[axis]], thresholds, bins[axis])
     run = 0
     for b in range(len(grid.degrees)):
         size = grid.table_sizes[b]
+        cells.block_runs[b + 1] = run
+        if not size:
+            continue
         for i in range(n):
-            places[i] = 0 if size else -1
+            places[i] = 0
         for a in range(grid.degrees[b]):
             axis = grid.block_axes[b, a]
             (_, n_cells, powers), cell = _shape(grid, axis), bins[axis]

@@ -8,6 +8,7 @@ from halengine.hal.factors import LINEAR, PIECES, POWERS, Factors
 from halengine.hal.objective import Objective
 from halengine.hal.terms import PANEL, Terms
 from halengine.hal.threads import WORTH_THREADS, in_parallel
+from halengine.matrices import side_by_side, take_rows
 
 _LEAST_SAMPLE = 20_000
 
@@ -32,12 +33,12 @@ class Hessians:
     @property
     def exact(self) -> bool:
         """Whether a quadratic model with these Hessians is the loss itself."""
-        return self._rows.loss.quadratic and len(self._X) == len(self._rows.y)
+        return self._rows.loss.quadratic and len(self._weights) == len(self._rows.y)
 
     def sharpen(self, lanes: Bools) -> None:
         """From the next `take` on, use more rows or, if all are in use, these lanes' own curvatures."""
-        if len(self._X) < len(self._rows.y):
-            self._draw_sample(3 * len(self._X))
+        if len(self._weights) < len(self._rows.y):
+            self._draw_sample(3 * len(self._weights))
         else:
             self._apart[:-1] |= lanes[:-1]
 
@@ -68,7 +69,7 @@ class Hessians:
             sample = np.sort(np.random.default_rng(0).choice(len(folds), size, replace=False))
         sample = sample[np.argsort(folds[sample], kind="stable")]
         self._edges = np.searchsorted(folds[sample], np.arange(self._objective.n_lanes + 1))
-        self._X = np.hstack([rows.design.X[sample], rows.free[sample]])
+        self._X = side_by_side(take_rows(rows.design.X, sample), rows.free[sample])
         self._weights, self._offset = rows.weights[sample] * (len(folds) / len(sample)), rows.offset[sample]
 
     def _terms(self, variables: Ints) -> Terms:
@@ -91,7 +92,8 @@ class Hessians:
     def _shares(self, terms: Terms, weights: Floats, new: int) -> Floats:
         """Each fold's share of the last `new` rows of the Hessian; last, that of the rows in no fold."""
         shares = np.zeros((self._objective.n_lanes, new, len(terms) + PANEL))
-        n_jobs = self._objective.n_jobs if len(self._X) * new * len(terms) > WORTH_THREADS else 1
+        large = isinstance(self._X, np.ndarray) and len(weights) * new * len(terms) > WORTH_THREADS
+        n_jobs = self._objective.n_jobs if large else 1
         step = 1 if n_jobs > 1 else len(shares)
 
         def add(first: int) -> None:

@@ -17,20 +17,21 @@ from halengine.hal.rows import Rows
 from halengine.hal.solution import Solution
 from halengine.hal.walk import LAST_PLACE, STEP, Curve, Walk
 from halengine.hal.working_set import Point
+from halengine.matrices import Matrix
 
 
 class Path:
     """Minimises weighted mean loss (half the squared error) + alpha x the L1 norm of the terms' coefficients.
 
-    `X` lies in [0, 1]. `folds` labels the rows from 0; lane v leaves fold v out, and the last is the full
-    sample. The intercept and the `unpenalised` columns are not penalised. `penalties` scale alpha, by block
-    or by lane and block; an infinite one bars the block. No result depends on `n_jobs`.
+    `X` lies in [0, 1], and may be sparse. `folds` labels the rows from 0; lane v leaves fold v out, and the
+    last is the full sample. The intercept and the `unpenalised` columns are not penalised. `penalties` scale
+    alpha, by block or by lane and block; an infinite one bars the block. No result depends on `n_jobs`.
     """
 
     def __init__(
         self,
         basis: Basis,
-        X: Floats,
+        X: Matrix,
         y: Floats,
         *,
         loss: str = "squared",
@@ -43,8 +44,8 @@ class Path:
     ) -> None:
         if loss not in LOSSES:
             raise InputError(f"Unknown loss {loss!r}.{did_you_mean(loss, LOSSES)}")
-        labels = np.zeros(len(X), int) if folds is None else np.asarray(folds)
-        if labels.shape != (len(X),) or labels.dtype.kind not in "iu" or labels.min(initial=0) < 0:
+        labels = np.zeros(np.shape(X)[0], int) if folds is None else np.asarray(folds)
+        if labels.shape != np.shape(X)[:1] or labels.dtype.kind not in "iu" or labels.min(initial=0) < 0:
             raise InputError("folds must give each row a whole number, counting from 0.")
         self.basis, self.n_folds = basis, 0 if folds is None else int(labels.max(initial=0)) + 1
         self._prices, self._n_jobs = _prices(penalties, self.n_folds + 1, len(basis.blocks)), max(n_jobs, 1)

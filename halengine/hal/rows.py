@@ -24,7 +24,7 @@ class Rows:
         offset: Floats | None,
         unpenalised: Floats | None,
     ) -> None:
-        n = len(design.X)
+        n = design.X.shape[0]
         y, offset = _checked("y", y, n), np.zeros(n) if offset is None else _checked("offset", offset, n)
         weights = np.ones(n) if weights is None else _checked("weights", weights, n)
         extra = np.empty((n, 0)) if unpenalised is None else _checked("unpenalised", unpenalised, n, ndim=2)

@@ -7,6 +7,7 @@ import numpy as np
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError
 from halengine.hal.terms import Terms
+from halengine.matrices import Matrix, as_matrix, stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +31,27 @@ class Solution:
         """The variation norm of the full-sample fit, less its intercept."""
         return float(abs(self.coefficients[-1]).sum())
 
-    def predict(self, X: Floats, unpenalised: Floats | None = None, lanes: Ints | int = -1) -> Floats:
+    def predict(self, X: Matrix, unpenalised: Floats | None = None, lanes: Ints | int = -1) -> Floats:
         """The linear predictor, without any offset, from one lane or from a lane for each row."""
+        X = as_matrix(X)
         if unpenalised is None:
-            unpenalised = np.empty((len(X), 0))
-        if unpenalised.shape != (len(X), self.unpenalised.shape[1]):
+            unpenalised = np.empty((X.shape[0], 0))
+        if unpenalised.shape != (X.shape[0], self.unpenalised.shape[1]):
             raise InputError(f"This fit needs {self.unpenalised.shape[1]} unpenalised columns for each row.")
-        if np.isnan(np.sum(X)):
+        if np.isnan(np.sum(stored(X))):
             raise InputError("X has missing values. Fill them in before predicting.")
         eta = self.intercepts[lanes] + (unpenalised * self.unpenalised[lanes]).sum(axis=1)
         if np.ndim(lanes) == 0:
             return eta + self.terms.combine(X, self.coefficients[lanes])
         for lane in np.unique(lanes):
-            rows = np.flatnonzero(lanes == lane)
-            eta[rows] += self.terms.combine(X[rows], self.coefficients[lane])
+            rows, coefficients = np.flatnonzero(lanes == lane), self.coefficients[lane]
+            # A sparse matrix gives up its rows more slowly than a few of its columns are summed.
+            dense = isinstance(X, np.ndarray)
+            eta[rows] += (
+                self.terms.combine(X[rows], coefficients)
+                if dense
+                else self.terms.combine(X, coefficients)[rows]
+            )
         return eta
 
     def full(self) -> "Solution":

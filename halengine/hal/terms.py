@@ -6,9 +6,11 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints
 from halengine.errors import InputError
+from halengine.hal import sparse
 from halengine.hal.compiler import QUAD, add_to, kernel, load, store, subroutine, transpose, zeros
 from halengine.hal.factors import PIECES, Factors
 from halengine.hal.memory import aligned
+from halengine.matrices import Matrix, Sparse, as_dense, as_matrix
 
 TILE = 128
 """Rows evaluated at a time, so that the values stay in cache."""
@@ -65,32 +67,68 @@ class Terms:
         """Whether each term holds an increasing column."""
         return np.append(self.factors.increasing, False)[self.products].max(axis=1)
 
-    def evaluate(self, X: Floats) -> Floats:
+    def evaluate(self, X: Matrix) -> Floats:
         """The terms' values, one row for each row of `X`."""
-        X, values = self._checked(X), np.empty((len(self), len(X)))
+        X = self._checked(X)
+        if not isinstance(X, np.ndarray):
+            return self._on_own_columns().evaluate(self._own_columns(X))
+        values = np.empty((len(self), len(X)))
         _evaluate(self.factors, self.products, X, values, self._scratch())
         return values.T
 
-    def combine(self, X: Floats, coefficients: Floats) -> Floats:
+    def combine(self, X: Matrix, coefficients: Floats) -> Floats:
         """`evaluate(X) @ coefficients`, without the matrix."""
-        X, sums = self._checked(X), aligned(len(X) + 4)
-        used = np.flatnonzero(coefficients)
+        X, used = self._checked(X), np.flatnonzero(coefficients)
+        if not isinstance(X, np.ndarray):
+            listed, values, rest, columns = self[used]._divide(X)
+            return values @ coefficients[used[listed]] + rest.combine(columns, coefficients[used[~listed]])
+        sums = aligned(len(X) + 4)
         _combine(self.factors, self.products[used], X, coefficients[used], sums, self._scratch())
         return sums[: len(X)]
 
-    def add_cross_products(self, X: Floats, weights: Floats, edges: Ints, out: Floats) -> None:
+    def add_cross_products(self, X: Matrix, weights: Floats, edges: Ints, out: Floats) -> None:
         """Add to `out[g, s, t]` the weighted sum over rows `edges[g]:edges[g + 1]` of new term s x term t.
 
         The new terms are the last `out.shape[1]`. Only entries with t up to s's own place are complete, and
         rows of `out` must be `PANEL` longer than that.
         """
+        if not isinstance(X, np.ndarray):
+            self._add_sparse_cross_products(X, weights, edges, out)
+            return
         nonzero, panel = np.empty((out.shape[1], TILE + 1), np.uint32), aligned(TILE, PANEL)
         _add_cross_products(
             self.factors, self.products, X, weights, edges, out, nonzero, panel, self._scratch(out.shape[1])
         )
 
-    def _checked(self, X: Floats) -> Floats:
-        X = np.ascontiguousarray(X, float)
+    def _add_sparse_cross_products(self, X: Sparse, weights: Floats, edges: Ints, out: Floats) -> None:
+        listed, values, rest, columns = self._divide(X)
+        places, first = np.flatnonzero(~listed), len(self) - out.shape[1]
+        by_row, dense = sparse.Lists.of(values.tocsr()), np.ascontiguousarray(rest.evaluate(columns))
+        sparse.add_cross_products(by_row, np.flatnonzero(listed), dense, places, weights, edges, out)
+        if len(new := places[places >= first]):
+            among_rest = np.zeros((len(out), len(new), len(places) + PANEL))
+            rest.add_cross_products(columns, weights, edges, among_rest)
+            out[:, new[:, None] - first, places] += among_rest[:, :, : len(places)]
+
+    def _divide(self, X: Sparse) -> tuple[Bools, Sparse, "Terms", Floats]:
+        """Which terms have anchors, and their values; the other terms, and dense columns for them."""
+        anchors, _ = sparse.find_anchors(self.factors, self.products, X)
+        listed = anchors >= 0
+        values, rest = (
+            sparse.anchored_values(self.factors, self.products[listed], anchors[listed], X),
+            self[~listed],
+        )
+        return listed, values, rest._on_own_columns(), rest._own_columns(X)
+
+    def _own_columns(self, X: Sparse) -> Floats:
+        return as_dense(X[:, np.unique(self.factors.column)])
+
+    def _on_own_columns(self) -> "Terms":
+        renumbered = np.unique(self.factors.column, return_inverse=True)[1]
+        return Terms(self.factors._replace(column=renumbered), self.products)
+
+    def _checked(self, X: Matrix) -> Matrix:
+        X = as_matrix(X)
         if X.ndim != 2 or X.shape[1] <= self.factors.column.max(initial=-1):
             raise InputError("X must be a matrix with the columns that the basis was made for.")
         return X

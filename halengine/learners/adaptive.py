@@ -71,7 +71,7 @@ def _unit(best: Pass) -> float:
 
 def _opening(catalogue: Catalogue, rows: Rows, screen: Screen, trials: _Trials) -> Pass:
     """Main effects and pairs at their plain prices. Where pairs are many, a fit without them picks some."""
-    all_pairs = catalogue.may_pair.sum() <= 2 * _ALL_PAIRS_UP_TO
+    all_pairs = not catalogue.has_more_pairs_than(_ALL_PAIRS_UP_TO)
     keys = [key for subset in catalogue.subsets(1) for key in blocks_of(catalogue, subset)]
     keys += [blocks_of(catalogue, pair)[0] for pair in catalogue.pairs(unpenalized_only=not all_pairs)]
     opening = trials.run(Pass(catalogue, rows, dict.fromkeys(keys, np.ones(rows.lanes))))

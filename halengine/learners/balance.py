@@ -8,16 +8,14 @@ outcome (compare Athey, Imbens and Wager 2018).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit
 
 from halengine.arrays import Floats
 from halengine.learners.problem import Problem
-from halengine.learners.scaling import Axis
+from halengine.learners.scaling import Axis, Scaling, in_best_form
 
 FEW_COLUMNS = 50
 """Of p columns' imbalance, about this many parts in p are left: with no more, the lasso alone does best."""
@@ -32,15 +30,12 @@ _EDGE = 1e-12
 class Shift:
     """A linear function of the scaled columns, to be added to log odds."""
 
-    axes: Sequence[Axis]
+    scaling: Scaling
     intercept: float
     slopes: Floats
 
     def at(self, X: Floats) -> Floats:
-        shift = np.full(len(X), self.intercept)
-        for axis, slope in zip(self.axes, self.slopes, strict=True):
-            shift += slope * axis.scale(X[:, axis.column])
-        return shift
+        return self.intercept + self.scaling.transform(X)[0] @ self.slopes
 
 
 def shifted(chances: Floats, shift: Floats) -> Floats:
@@ -61,10 +56,12 @@ class Balance:
     def __init__(
         self, problem: Problem, axes: Sequence[Axis], inverted: Sequence[int], factors: float = 1.0
     ) -> None:
-        self._axes, self._inverted, self._factors, self._y = axes, inverted, factors, problem.y
+        X = in_best_form(problem.X)
+        self._scaling = Scaling(tuple(axes), (), (), sparse=not isinstance(X, np.ndarray))
+        self._inverted, self._factors, self._y = inverted, factors, problem.y
         weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
         self._shares = weights / weights.sum()
-        self._columns = _matrix(axes, problem.X)
+        self._columns = self._scaling.transform(X)[0]
         self._means = self._shares @ self._columns
         self._variances = np.maximum(self._shares @ self._columns**2 - self._means**2, _EDGE)
         # Indicators share one penalty, so that a rare code does not get a coefficient for a few people.
@@ -77,7 +74,7 @@ class Balance:
 
     def shift(self, chances: Floats) -> Shift:
         """The shift of these chances with the least penalty that keeps the weights' variance in bounds."""
-        count, offset = len(self._axes), logit(np.clip(chances, _EDGE, 1 - _EDGE))
+        count, offset = len(self._means), logit(np.clip(chances, _EDGE, 1 - _EDGE))
         least, limit = FEW_COLUMNS / (count - FEW_COLUMNS), MOST_INFLATION * self._variance(offset)
         columns_per_row = count * (self._shares @ self._shares) / (4 * self._curvature)
         penalty, kept = max(least, 2 * columns_per_row), np.zeros(count + 1)
@@ -101,7 +98,7 @@ class Balance:
         return coefficients[0] - self._means @ coefficients[1:] + self._columns @ coefficients[1:]
 
     def _as_shift(self, coefficients: Floats) -> Shift:
-        return Shift(self._axes, coefficients[0] - self._means @ coefficients[1:], coefficients[1:])
+        return Shift(self._scaling, coefficients[0] - self._means @ coefficients[1:], coefficients[1:])
 
     def _ridge(self, offset: Floats, penalty: float, start: Floats) -> Floats:
         """At a penalty of 1, half of a typical column's imbalance is removed."""
@@ -119,14 +116,3 @@ class Balance:
 
         options = {"ftol": 1e-13, "gtol": 1e-7, "maxiter": 300}
         return minimize(objective, start * units, jac=True, method="L-BFGS-B", options=options).x / units
-
-
-def _matrix(axes: Sequence[Axis], X: Floats) -> Any:
-    """The scaled columns, which are mostly zeros where they are many."""
-    rows, values = [], []
-    for axis in axes:
-        column = axis.scale(X[:, axis.column])
-        rows.append(np.flatnonzero(column).astype(np.int32))
-        values.append(column[rows[-1]])
-    edges = np.cumsum([0, *map(len, rows)])
-    return sparse.csc_array((np.concatenate(values), np.concatenate(rows), edges), (len(X), len(axes)))

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, islice
 from math import comb, prod
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from halengine.arrays import Bools, Floats
+from halengine.arrays import Bools, Floats, Ints
 from halengine.errors import InputError
 from halengine.hal import LINEAR, Basis, Block, check_size
 from halengine.learners.knots import inner_knots, knot_count
 from halengine.learners.scaling import Axis
+from halengine.matrices import Matrix, as_dense, column_of
 from halengine.spec.learners import Hal
 
 Subset = tuple[int, ...]
@@ -33,7 +34,7 @@ class Key(NamedTuple):
 class Catalogue:
     """Makes blocks on demand. With `centred`, splines face away from each covariate's median."""
 
-    def __init__(self, settings: Hal, axes: Sequence[Axis], scaled: Floats, centred: bool) -> None:
+    def __init__(self, settings: Hal, axes: Sequence[Axis], scaled: Matrix, centred: bool) -> None:
         self.settings, self.axes, self._scaled, self._centred = settings, axes, scaled, centred
         self._knots: dict[tuple[int, int, int, bool], Floats] = {}
         self._blocks: dict[Key, Block] = {}
@@ -72,19 +73,31 @@ class Catalogue:
         listed = (subset for group in self.groups for subset in combinations(sorted(group), degree))
         return filter(self.allows, dict.fromkeys(listed))
 
-    @cached_property
-    def may_pair(self) -> Bools:
-        """`allows` for every two axes at once."""
-        together = np.zeros((len(self.axes),) * 2, bool)
-        for group in self.groups if self.settings.max_degree != 1 else ():
-            together[np.ix_(list(group), list(group))] = True
-        covariates = np.unique([axis.feature.covariate for axis in self.axes], return_inverse=True)[1]
-        return together & (covariates[:, None] != covariates)
+    def may_pair(self, left: Ints, right: Ints) -> Bools:
+        """`allows` for each of the left axes with each of the right ones."""
+        members, covariates = self._pairing
+        together = (members[:, left, None] & members[:, None, right]).any(axis=0)
+        return together & (covariates[left, None] != covariates[right])
 
-    def pairs(self, unpenalized_only: bool) -> list[Subset]:
+    @cached_property
+    def _pairing(self) -> tuple[Bools, Ints]:
+        """By group, the axes in it; and a number for each axis's covariate."""
+        groups = self.groups if self.settings.max_degree != 1 else []
+        members = np.zeros((len(groups), len(self.axes)), bool)
+        for row, group in zip(members, groups, strict=True):
+            row[list(group)] = True
+        return members, np.unique([axis.feature.covariate for axis in self.axes], return_inverse=True)[1]
+
+    def pairs(self, unpenalized_only: bool) -> Iterator[Subset]:
         """The allowed pairs, or just those with an unpenalised feature: in a study, treatment by the rest."""
-        wanted = np.array([axis.feature.unpenalized or not unpenalized_only for axis in self.axes])
-        return [(a, b) for a, b in np.argwhere(np.triu(self.may_pair) & (wanted[:, None] | wanted)).tolist()]
+        wanted = np.flatnonzero([axis.feature.unpenalized or not unpenalized_only for axis in self.axes])
+        for a in range(len(self.axes) if len(wanted) else 0):
+            later = np.arange(a + 1, len(self.axes)) if a in wanted else wanted[wanted > a]
+            if len(later):
+                yield from ((a, b) for b in later[self.may_pair(np.array([a]), later)[0]].tolist())
+
+    def has_more_pairs_than(self, count: int) -> bool:
+        return next(islice(self.pairs(unpenalized_only=False), count, None), None) is not None
 
     def complete(self, order: int, degree: int, folds: int) -> list[Key]:
         """Every block up to `degree`. Refuses, before any is made, a basis that is too large."""
@@ -99,7 +112,7 @@ class Catalogue:
         keys += [Key((a,), order, "line") for a, axis in enumerate(self.axes) if axis.monotone and order > 0]
         if self.settings.knot_rule == "all":
             sizes = [len(self._values(a)) for a in range(len(self.axes))]
-            rows = len(self._scaled)
+            rows = self._scaled.shape[0]
             check_size(rows, sum(min(rows, prod(sizes[a] for a in key.axes)) for key in keys), folds)
         return keys
 
@@ -144,9 +157,9 @@ class Catalogue:
             count = self.settings.knots[min(degree, len(self.settings.knots)) - 1]
         elif self._centred and (order, degree) == (0, 2) and self.settings.order == "auto":
             # Such blocks are few, and each is there on evidence: a step that is slightly off leaves bias.
-            count = min(knot_count(len(self._scaled), 0, 1) // 2, 64)
+            count = min(knot_count(self._scaled.shape[0], 0, 1) // 2, 64)
         else:
-            count = knot_count(len(self._scaled), order, degree)
+            count = knot_count(self._scaled.shape[0], order, degree)
         grid = self.axes[a].grid
         if order > 0:
             # One knot is the least value, and one at the greatest would give an empty term.
@@ -154,12 +167,12 @@ class Catalogue:
         return inner_knots(grid, count, self.settings.knot_rule, tails=self._centred and order > 0)
 
     def _values(self, a: int) -> Floats:
-        return np.unique(self._scaled[:, a])
+        return np.unique(column_of(self._scaled, a))
 
     def _points(self, key: Key) -> tuple[Floats, ...]:
         """A knot at every observed point, less those whose terms are empty or of a lower degree."""
         binary = np.array([self.axes[a].binary for a in key.axes])
-        points = self._scaled[:, key.axes]
+        points = as_dense(self._scaled[:, list(key.axes)])
         useful = points > 0 if key.order == 0 else (points < 1) | binary
         polynomial = np.outer([0.0, LINEAR][: key.order], np.ones(len(key.axes)))
         points = np.vstack([polynomial, points[useful.all(axis=1)]])

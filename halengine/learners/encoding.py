@@ -11,6 +11,7 @@ from pandas.api import types
 from halengine.arrays import Floats
 from halengine.errors import InputError, did_you_mean, refuse
 from halengine.learners.problem import Feature
+from halengine.matrices import Sparse
 
 MAX_LEVELS = 1000
 
@@ -23,9 +24,15 @@ class Encoding:
     """For each column, in order, the levels seen in training; None if it holds numbers."""
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame) -> Self:
+    def learn(cls, frame: pd.DataFrame | Sparse) -> Self:
+        if not isinstance(frame, pd.DataFrame):
+            return cls({f"x{j}": None for j in range(frame.shape[1])})
         _refuse_repeated(frame, frame.columns)
         return cls({name: _levels(frame[name]) for name in frame.columns})
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(levels is None for levels in self.levels.values())
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -50,14 +57,15 @@ class Encoding:
         X = np.empty((len(frame), len(self.features)), order="F")
         columns = iter(X.T)
         for name, levels in self.levels.items():
-            if gaps := int(frame[name].isna().sum()):
+            column = frame[name]
+            if gaps := int(pd.isna(column.array).sum()):
                 raise InputError(
                     f"Column {name!r} is missing (NaN) in {gaps} of its rows. Fill them in first."
                 )
             if levels is None:
-                next(columns)[:] = _numbers(frame[name])
+                next(columns)[:] = _numbers(column)
             else:
-                codes = _codes(frame[name], levels)
+                codes = _codes(column, levels)
                 for code in _indicated(levels):
                     next(columns)[:] = codes == code
         return X

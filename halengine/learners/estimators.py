@@ -105,6 +105,11 @@ class _Hal(Predictor):
             given[key] = self._names(given[key])
         return Hal.parse(given)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def plot_cv(self, ax: Any = None) -> Any:
         """Draw held-out loss against the penalty, and return the axes."""
         from halengine.learners.plots import plot_cv

@@ -17,7 +17,7 @@ from halengine.learners.losses import from_likelihood
 from halengine.learners.model import Average, HalModel
 from halengine.learners.problem import Feature, Problem
 from halengine.learners.rules import terms_table
-from halengine.learners.scaling import Scaling, learn_scaling
+from halengine.learners.scaling import in_best_form, learn_scaling
 from halengine.learners.textbook import fit_textbook
 from halengine.learners.training import Choice, Lasso, Rows, run_lasso
 from halengine.spec.learners import Hal
@@ -137,7 +137,7 @@ class HalFit:
             "cv_risk": self.cv_risk,
             "converged": self.converged,
         }
-        sample = rows.sample(_READING_ROWS)
+        sample = rows.sample(_READING_ROWS).dense()
         risks = from_likelihood(curve.risks, rows.y, rows.weights, rows.loss)
         return {
             "fits": pd.DataFrame([summary]),
@@ -153,9 +153,9 @@ class HalFit:
 def fit_hal(settings: Hal, problem: Problem, n_jobs: int = 1) -> HalFit:
     """Cross-fit HAL on the problem's folds, which also choose the penalty."""
     features = _with_roles(settings, problem.features)
-    problem = _counted(problem)
+    problem = replace(problem, X=in_best_form(problem.X)).counted()
     scaling = learn_scaling(problem, features, settings.monotone)
-    rows, lanes = _prepare(problem, scaling, n_jobs)
+    rows, lanes = Rows.of(problem, *scaling.transform(problem.X), n_jobs)
     catalogue = Catalogue(settings, scaling.splines, rows.scaled, centred=settings.adapts)
     if not scaling.splines or (np.ptp(rows.y) == 0 and rows.offset is None):
         choice = Choice(run_lasso(rows, catalogue.basis([])), work=0.0)
@@ -192,35 +192,3 @@ def _with_roles(settings: Hal, features: tuple[Feature, ...]) -> tuple[Feature, 
         else replace(feature, unpenalized=feature.unpenalized or feature.covariate in settings.unpenalized)
         for feature in features
     )
-
-
-def _counted(problem: Problem) -> Problem:
-    """The problem without its rows of no weight."""
-    if problem.weights is None or (kept := problem.weights > 0).all():
-        return problem
-    return replace(
-        problem,
-        X=problem.X[kept],
-        y=problem.y[kept],
-        folds=problem.folds[kept],
-        weights=problem.weights[kept],
-        offset=None if problem.offset is None else problem.offset[kept],
-    )
-
-
-def _prepare(problem: Problem, scaling: Scaling, n_jobs: int) -> tuple[Rows, Ints]:
-    """The solver's rows, and the lane that serves each fold."""
-    filled = np.append(np.bincount(problem.folds) > 0, False)
-    if filled.sum() < 2:
-        raise InputError(
-            f"Too few rows to cross-validate ({len(problem.y)} samples, all in one fold)."
-            " Give more rows or groups."
-        )
-    lanes = np.where(filled, np.cumsum(filled) - 1, filled.sum())
-    scaled, linear = scaling.transform(problem.X)
-    folds = lanes[problem.folds]
-    observations = max(len(folds), 0.0 if problem.weights is None else float(problem.weights.sum()))
-    rows = Rows(
-        scaled, linear, problem.y, problem.loss, folds, problem.weights, problem.offset, n_jobs, observations
-    )
-    return rows.merged(), lanes

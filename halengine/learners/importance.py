@@ -18,12 +18,15 @@ def importance_table(model: HalModel, rows: Rows, features: Sequence[Feature]) -
     parts = solution.terms.evaluate(rows.scaled) * solution.coefficients[0]
     linear_parts = rows.linear * solution.unpenalised[0]
     scaled = rows.scaled.copy()
-    changes = {}
-    for name in dict.fromkeys(feature.covariate for feature in features):
-        own = [a for a, axis in enumerate(scaling.splines) if axis.feature.covariate == name]
+    changes = dict.fromkeys((feature.covariate for feature in features), 0.0)
+    columns = solution.terms.columns
+    in_use = [*scaling.linear, *(scaling.splines[a] for a in np.unique(columns[columns >= 0]))]
+    covariates = np.array([axis.feature.covariate for axis in scaling.splines], dtype=str)
+    for name in {axis.feature.covariate for axis in in_use}:
+        own = np.flatnonzero(covariates == name)
         linear = linear_parts[:, [axis.feature.covariate == name for axis in scaling.linear]].sum(axis=1)
         change = linear[shuffled] - linear
-        if len(used := np.flatnonzero(np.isin(solution.terms.columns, own).any(axis=1))):
+        if len(used := np.flatnonzero(np.isin(columns, own).any(axis=1))):
             scaled[:, own] = rows.scaled[:, own][shuffled]
             change += solution.terms[used].evaluate(scaled) @ solution.coefficients[0, used]
             change -= parts[:, used].sum(axis=1)

@@ -11,6 +11,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from halengine.arrays import Floats, Ints, as_pandas, is_table
 from halengine.errors import InputError
 from halengine.learners.folds import make_folds
+from halengine.matrices import Matrix, Sparse, as_sparse
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -30,6 +31,15 @@ def as_frame(X: Any) -> pd.DataFrame:
     if values.ndim != 2 or not values.shape[1]:
         raise InputError("X must have two dimensions. Reshape your data: one covariate is X.reshape(-1, 1).")
     return pd.DataFrame(values, columns=[f"x{j}" for j in range(values.shape[1])], copy=False)
+
+
+def checked_sparse(X: Any) -> Sparse:
+    if X.ndim != 2 or not all(X.shape):
+        raise InputError("X must have two dimensions, with at least one row and one column.")
+    X = as_sparse(X)
+    if count := int((~np.isfinite(X.data)).sum()):
+        raise InputError(f"X is missing (NaN) or infinite (inf) in {count} of its cells. Correct them.")
+    return X
 
 
 def _unmasked(given: Any) -> Any:
@@ -75,10 +85,10 @@ def as_weights(given: Any, rows: int) -> Floats | None:
     return weights
 
 
-def as_folds(cv: Any, random_state: Any, X: Floats, strata: Ints, groups: Any) -> Ints:
+def as_folds(cv: Any, random_state: Any, X: Matrix, strata: Ints, groups: Any) -> Ints:
     """Each row's fold, from a count, a scikit-learn splitter or a list of splits."""
     if groups is not None:
-        groups = pd.factorize(as_labels(groups, "groups", len(X)))[0]
+        groups = pd.factorize(as_labels(groups, "groups", len(strata)))[0]
         if groups.max() == 0:
             raise InputError("Every row is in one group, so none can be held out. Give two or more groups.")
     if isinstance(cv, Integral) and int(cv) >= 2:
@@ -86,10 +96,10 @@ def as_folds(cv: Any, random_state: Any, X: Floats, strata: Ints, groups: Any) -
         return make_folds(int(cv), seed, strata, groups)
     if np.isscalar(cv) or cv is None:
         raise InputError("cv must be a whole number of at least 2, a splitter or a list of splits.")
-    folds, times_held_out = np.zeros(len(X), int), np.zeros(len(X), int)
+    folds, times_held_out = np.zeros(len(strata), int), np.zeros(len(strata), int)
     for fold, (train, test) in enumerate(check_cv(cv).split(X, strata, groups)):
         folds[test] = fold
-        times_held_out[test] += 1 if len(train) + len(test) == len(X) else 2
+        times_held_out[test] += 1 if len(train) + len(test) == len(strata) else 2
     if (times_held_out != 1).any():
         raise InputError("cv must hold each row out exactly once and train on all others, as KFold does.")
     return folds

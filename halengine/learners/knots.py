@@ -6,18 +6,25 @@ import numpy as np
 
 from halengine.arrays import Floats, Ints
 from halengine.learners.problem import Feature
+from halengine.matrices import Matrix, distinct_rows
 
 GRID_STEPS = 1024
+_LEVELS = np.linspace(0, 1, GRID_STEPS + 1)
 _DISTANCE_SHARE = 0.3
 
 
-def quantile_grid(X: Floats, features: Sequence[Feature], weights: Floats | None = None) -> dict[str, Floats]:
+def quantile_grid(X: Matrix, features: Sequence[Feature], weights: Floats | None = None) -> dict[str, Floats]:
     """Each feature's quantiles at levels 0, 1/1024, ..., 1: observed values, ascending, ties kept."""
-    return {feature.name: _quantiles(X[:, j], weights) for j, feature in enumerate(features)}
+    if isinstance(X, np.ndarray):
+        return {feature.name: _quantiles(X[:, j], weights) for j, feature in enumerate(features)}
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    total = weights.sum()
+    return {
+        feature.name: _quantiles(*distinct_rows(X, j, weights, total)) for j, feature in enumerate(features)
+    }
 
 
 def _quantiles(values: Floats, weights: Floats | None) -> Floats:
-    levels = np.linspace(0, 1, GRID_STEPS + 1)
     if weights is None:
         ordered, mass = np.sort(values), np.arange(1.0, len(values) + 1)
     else:
@@ -25,7 +32,7 @@ def _quantiles(values: Floats, weights: Floats | None) -> Floats:
         order = order[weights[order] > 0]
         ordered, mass = values[order], np.cumsum(weights[order])
     # The slack stops rounding in the weights from moving a knot that falls exactly between two rows.
-    grid = ordered[np.searchsorted(mass, levels * mass[-1] * (1 - 1e-10))]
+    grid = ordered[np.searchsorted(mass, _LEVELS * mass[-1] * (1 - 1e-10))]
     grid[-1] = ordered[-1]
     return grid
 

@@ -33,7 +33,7 @@ class HalModel:
     def design(self, X: Floats) -> Floats:
         """The full-sample fit's columns: a constant, the unpenalised features, then the selected terms."""
         scaled, linear = self.scaling.transform(X)
-        return np.column_stack([np.ones(len(X)), linear, self.solution.full().terms.evaluate(scaled)])
+        return np.column_stack([np.ones(len(linear)), linear, self.solution.full().terms.evaluate(scaled)])
 
     @property
     def coefficients(self) -> Floats:

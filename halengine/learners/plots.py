@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from halengine.arrays import Floats
 from halengine.errors import did_you_mean, refuse
 from halengine.learners.encoding import Encoding, covariate_name
+from halengine.matrices import Matrix, as_dense, take_rows
 
 _AVERAGED_ROWS = 500
 _POINTS = 100
@@ -37,7 +38,7 @@ def plot_effects(
     predict: Callable[[Floats], Floats],
     labels: Sequence[Any],
     encoding: Encoding,
-    X: Floats,
+    X: Matrix,
     names: Sequence[str],
 ) -> Figure:
     """Partial dependence: the mean prediction when one covariate is set to each value for every row."""
@@ -45,7 +46,7 @@ def plot_effects(
     refuse(
         [f"{name!r} is not a covariate.{did_you_mean(name, levels)}" for name in names if name not in levels]
     )
-    sample = X[np.random.default_rng(0).permutation(len(X))[:_AVERAGED_ROWS]]
+    sample = as_dense(take_rows(X, np.random.default_rng(0).permutation(X.shape[0])[:_AVERAGED_ROWS]))
     across = max(min(len(names), 3), 1)
     down = max(-(-len(names) // across), 1)
     with plt.rc_context(_PLAIN_TEXT):
@@ -53,7 +54,7 @@ def plot_effects(
         for place, name in enumerate(names):
             ax = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
             columns = [j for j, feature in enumerate(encoding.features) if feature.covariate == name]
-            ticks, settings = _settings(X[:, columns], levels[name])
+            ticks, settings = _settings(as_dense(X[:, columns]), levels[name])
             rows = np.tile(sample, (len(settings), 1))
             rows[:, columns] = np.repeat(settings, len(sample), axis=0)
             means = predict(rows).reshape(len(settings), len(sample), -1).mean(axis=1)

@@ -1,9 +1,10 @@
 """A regression as every learner receives it, and what every learner returns."""
 
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol, Self
 
 from halengine.arrays import Floats, Ints, Tables
+from halengine.matrices import Matrix, take_rows
 
 Loss = Literal["squared", "logistic", "poisson"]
 
@@ -30,7 +31,8 @@ class Feature:
 class Problem:
     """Training rows in their original units, all finite."""
 
-    X: Floats
+    X: Matrix
+    """Only HAL takes a sparse one."""
     features: tuple[Feature, ...]
     y: Floats
     loss: Loss
@@ -40,6 +42,19 @@ class Problem:
     offset: Floats | None = None
     grid: dict[str, Floats] | None = None
     """Candidate knots by feature name, from `quantile_grid`. Those absent are computed from `X`."""
+
+    def counted(self) -> Self:
+        """Without the rows of no weight."""
+        if self.weights is None or (kept := self.weights > 0).all():
+            return self
+        return replace(
+            self,
+            X=take_rows(self.X, kept),
+            y=self.y[kept],
+            folds=self.folds[kept],
+            weights=self.weights[kept],
+            offset=None if self.offset is None else self.offset[kept],
+        )
 
 
 class CrossFit(Protocol):

@@ -9,12 +9,15 @@ import numpy as np
 from halengine.arrays import Floats
 from halengine.learners.knots import quantile_grid
 from halengine.learners.problem import Feature, Problem
+from halengine.matrices import Matrix, Sparse, as_dense, as_sparse, column_of, distinct_rows, from_columns
 
 # Scaled values are rounded to multiples of this, so that a change of units gives the very same numbers.
 _RESOLUTION = 2.0**-32
 _OUTLYING_GAP = 2.0
 _OUTLYING_SHARE = 0.05
 _OUTLIER_MARGIN = 0.25
+_WIDE, _MOSTLY_ZERO = 200, 0.15
+"""From this many columns, with at most this share of cells filled, sparse matrices are the quicker."""
 
 
 @dataclass(frozen=True)
@@ -76,47 +79,76 @@ class Scaling:
     notes: tuple[str, ...]
     """Why each other feature was left out."""
 
-    def transform(self, X: Floats) -> tuple[Floats, Floats]:
+    sparse: bool = False
+
+    def transform(self, X: Matrix) -> tuple[Matrix, Floats]:
         """The scaled columns of `splines`, and those of `linear`."""
-        return _columns(self.splines, X), _columns(self.linear, X)
+        X = as_sparse(X) if self.sparse else X if isinstance(X, np.ndarray) else as_dense(X)
+        return (self._sparse_splines(X) if self.sparse else _columns(self.splines, X)), _columns(
+            self.linear, X
+        )
+
+    def _sparse_splines(self, X: Sparse) -> Sparse:
+        rows, values = [], []
+        for axis in self.splines:
+            if axis.origin == 0:
+                at = slice(X.indptr[axis.column], X.indptr[axis.column + 1])
+                own, scaled = X.indices[at], axis.scale(X.data[at])
+            else:
+                own, scaled = np.arange(X.shape[0]), axis.scale(column_of(X, axis.column))
+            rows.append(own)
+            values.append(scaled)
+        return from_columns(rows, values, X.shape[0])
+
+
+def in_best_form(X: Matrix) -> Matrix:
+    """Sparse if the columns are many and mostly zero, as codes and a category's levels are; else dense."""
+    rows, columns = X.shape
+    if (
+        columns >= _WIDE
+        and (np.count_nonzero(X) if isinstance(X, np.ndarray) else X.nnz) <= _MOSTLY_ZERO * rows * columns
+    ):
+        return as_sparse(X)
+    return as_dense(X)
 
 
 def learn_scaling(problem: Problem, features: Sequence[Feature], monotone: Mapping[str, int]) -> Scaling:
     """Scale each feature to its range less any outliers, and leave out constants and copies."""
     X = problem.X
-    probe = np.random.default_rng(0).standard_normal(len(X))
+    probe = np.random.default_rng(0).standard_normal(len(problem.y))
     probe -= probe.mean()
     kept: list[Axis] = []
     marks = np.empty(len(features))
     notes = []
+    grid = problem.grid or {}
+    if not all(feature.name in grid for feature in features):
+        grid = quantile_grid(X, features, problem.weights) | grid
     # Of two copies the first is kept, so those with a special role go first.
     for j in sorted(range(len(features)), key=lambda j: _rank(features[j], monotone)):
         feature = features[j]
-        axis = _axis(problem, j, feature, monotone.get(feature.covariate, 0))
-        scaled = None if axis is None else axis.scale(X[:, j])
+        axis = _axis(grid[feature.name], j, feature, monotone.get(feature.covariate, 0))
+        values, probed = distinct_rows(X, j, probe, 0.0)
+        scaled = None if axis is None else axis.scale(values)
         if axis is None or scaled is None or np.ptp(scaled) == 0:
             notes.append(f"{feature.name!r} is constant and was left out.")
             continue
-        marks[len(kept)] = abs(probe @ scaled)
+        marks[len(kept)] = abs(probed @ scaled)
         alike = np.flatnonzero(np.abs(marks[: len(kept)] - marks[len(kept)]) < 1e-5)
-        if original := next((kept[k] for k in alike if _copies(scaled, kept[k], X)), None):
+        if original := next((kept[k] for k in alike if _copies(axis, kept[k], X)), None):
             notes.append(f"{feature.name!r} is a copy of {original.feature.name!r} and was left out.")
         else:
             kept.append(axis)
     kept.sort(key=lambda axis: axis.column)
     splines = tuple(axis for axis in kept if axis.feature.splines or not axis.feature.unpenalized)
     linear = _independent([axis for axis in kept if axis.feature.unpenalized], X)
-    return Scaling(splines, linear, tuple(notes))
+    return Scaling(splines, linear, tuple(notes), sparse=not isinstance(X, np.ndarray))
 
 
 def _rank(feature: Feature, monotone: Mapping[str, int]) -> tuple[bool, bool, bool]:
     return feature.covariate not in monotone, not feature.unpenalized, not feature.splines
 
 
-def _axis(problem: Problem, column: int, feature: Feature, direction: int) -> Axis | None:
-    quantiles = (problem.grid or {}).get(feature.name)
-    if quantiles is None:
-        quantiles = quantile_grid(problem.X[:, column, None], [feature], problem.weights)[feature.name]
+def _axis(quantiles: Floats, column: int, feature: Feature, direction: int) -> Axis | None:
     low, high = -_fence(-quantiles[::-1]), _fence(quantiles)
     # Values that differ by rounding alone are a constant.
     if high - low <= 1e-14 * max(abs(low), abs(high)):
@@ -131,6 +163,8 @@ def _fence(quantiles: Floats) -> float:
     Outliers are clamped there. They stay apart from the other rows, but cannot squash or lever them.
     """
     values = quantiles[np.append(True, quantiles[1:] > quantiles[:-1])]
+    if len(values) <= 2:
+        return values[-1]
     ends = max(1, len(values) // 10)
     tail = int(_OUTLYING_SHARE * len(quantiles))
     bottom = min(quantiles[tail], values[min(ends, len(values) - 1)])
@@ -140,12 +174,12 @@ def _fence(quantiles: Floats) -> float:
     return outer[gaps[0]] + _OUTLIER_MARGIN * spans[gaps[0]] if len(gaps) else values[-1]
 
 
-def _copies(scaled: Floats, axis: Axis, X: Floats) -> bool:
-    other = axis.scale(X[:, axis.column])
+def _copies(axis: Axis, original: Axis, X: Matrix) -> bool:
+    scaled, other = _columns([axis, original], X).T
     return bool(min(np.ptp(scaled - other), np.ptp(scaled + other)) < 1e-8)
 
 
-def _independent(axes: Sequence[Axis], X: Floats) -> tuple[Axis, ...]:
+def _independent(axes: Sequence[Axis], X: Matrix) -> tuple[Axis, ...]:
     """Those not spanned by a constant and the ones before, as the last level of a category is."""
     columns = _columns(axes, X)
     columns -= columns.mean(axis=0)
@@ -159,8 +193,8 @@ def _independent(axes: Sequence[Axis], X: Floats) -> tuple[Axis, ...]:
     return tuple(kept)
 
 
-def _columns(axes: Sequence[Axis], X: Floats) -> Floats:
-    scaled = np.empty((len(X), len(axes)))
+def _columns(axes: Sequence[Axis], X: Matrix) -> Floats:
+    scaled = np.empty((X.shape[0], len(axes)))
     for k, axis in enumerate(axes):
-        scaled[:, k] = axis.scale(X[:, axis.column])
+        scaled[:, k] = axis.scale(column_of(X, axis.column))
     return scaled

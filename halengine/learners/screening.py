@@ -15,8 +15,9 @@ from halengine.hal import LOSSES
 from halengine.learners.catalogue import MAX_AUTO_DEGREE, Catalogue, Key, Subset
 from halengine.learners.passes import ByBlock, Pass, blocks_of, price, reach
 from halengine.learners.training import Rows
+from halengine.matrices import Matrix, as_dense, column_of, less_by_column
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
+_LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 20_000, 4_000_000
 _MOST_PAIRED = 200
 _PAIRS_TAKEN = 30
 _OTHERS_TAKEN = 10
@@ -32,10 +33,14 @@ Found = Iterator[tuple[Key, float]]
 class Screen:
     def __init__(self, catalogue: Catalogue, rows: Rows) -> None:
         self._catalogue = catalogue
-        self._rows = rows.sample(min(_MOST_ROWS, _MOST_CELLS // len(catalogue.axes)))
+        self._rows = rows.sample(min(max(_MOST_CELLS // len(catalogue.axes), _LEAST_ROWS), _MOST_ROWS))
         self._singles = list(catalogue.subsets(1))
         self._spreads = np.array([axis.spread for axis in catalogue.axes])
-        self._centred = np.asfortranarray(self._rows.scaled - [axis.median for axis in catalogue.axes])
+        scaled, medians = self._rows.scaled, np.array([axis.median for axis in catalogue.axes])
+        # Columns are sparse only if most of their medians are zero.
+        dense = isinstance(scaled, np.ndarray)
+        self._centred = np.asfortranarray(scaled - medians) if dense else less_by_column(scaled, medians)
+        self._columns: dict[int, Floats] = {}
         self._steps: dict[int, np.ndarray] = {}
 
     def pairs(self, last: Pass) -> ByBlock:
@@ -44,7 +49,7 @@ class Screen:
         for lane in range(self._rows.lanes):
             activity = last.activity(lane)
             axes = self._worth_pairing(activity)
-            centred, spreads, activity = self._centred[:, axes], self._spreads[axes], activity[axes]
+            centred, spreads, activity = as_dense(self._centred[:, axes]), self._spreads[axes], activity[axes]
             slopes = (centred.T * self._residuals(last, lane)) @ centred
             for scores in (abs(slopes) / np.outer(spreads, spreads), np.outer(activity, activity)):
                 for pair, _ in islice(self._best(scores, [(a,) for a in axes.tolist()], axes), _PAIRS_TAKEN):
@@ -55,7 +60,7 @@ class Screen:
     def additions(self, last: Pass, alpha: float) -> ByBlock:
         """Interactions that the last pass lacked or left idle, each with a guess at its strength."""
         strengths: ByBlock = {}
-        for lane in range(self._rows.lanes if self._catalogue.may_pair.any() else 0):
+        for lane in range(self._rows.lanes if self._catalogue.has_more_pairs_than(0) else 0):
             residuals = self._residuals(last, lane)
             busiest = np.argsort(-last.activity(lane), kind="stable")[:_BUSIEST_AXES].tolist()
             found = *self._products(last, lane, residuals, busiest, alpha), *self._corners(residuals, busiest)
@@ -80,9 +85,9 @@ class Screen:
         working.sort(key=lambda key: -last.strengths[key][lane])
         favoured = [key.axes for key in working[:_OTHERS_TAKEN]]
         parents = [*favoured, *((a,) for a in busiest), *(combinations(busiest, 2) if limit > 2 else ())]
-        products = np.array([reduce(np.multiply, (self._centred[:, a] for a in axes)) for axes in parents])
+        products = np.array([reduce(np.multiply, map(self._column, axes)) for axes in parents])
         slopes = abs((products * residuals) @ self._centred)
-        squares = (products**2 * self._shares[lane]) @ self._centred**2
+        squares = (products**2 * self._shares[lane]) @ self._centred_squares
         spreads = [prod(self._spreads[a] for a in axes) / reach(len(axes) + 1) for axes in parents]
         prices = np.outer(spreads, self._spreads)
         hurdles = np.where(np.arange(len(parents)) < len(favoured), alpha, np.inf)[:, None]
@@ -108,7 +113,7 @@ class Screen:
     ) -> Iterator[tuple[Subset, tuple[int, int]]]:
         """Each allowed parent and axis with a positive score, best first, and its place in `scores`."""
         axes = np.arange(scores.shape[1]) if axes is None else axes
-        allowed = self._catalogue.may_pair[np.ix_([parent[0] for parent in parents], axes)]
+        allowed = self._catalogue.may_pair(np.array([parent[0] for parent in parents], int), axes)
         places, seen = np.nonzero((scores > 0) & allowed), set()
         for parent, axis in np.transpose(places)[np.argsort(-scores[places], kind="stable")]:
             subset = tuple(sorted((*parents[parent], int(axes[axis]))))
@@ -116,9 +121,18 @@ class Screen:
                 seen.add(subset)
                 yield subset, (parent, axis)
 
+    def _column(self, a: int) -> Floats:
+        if a not in self._columns:
+            self._columns[a] = column_of(self._centred, a)
+        return self._columns[a]
+
     def _residuals(self, last: Pass, lane: int) -> Floats:
         rows = self._rows
         return self._shares[lane] * (rows.y - LOSSES[rows.loss].mean(rows.link(last.lasso.solution, lane)))
+
+    @cached_property
+    def _centred_squares(self) -> Matrix:
+        return self._centred**2
 
     @cached_property
     def _shares(self) -> Floats:
@@ -137,5 +151,5 @@ class Screen:
             )
             share = (grid > cuts).mean(axis=1, keepdims=True)
             spread = np.sqrt(np.maximum(share * (1 - share), 0.1))
-            self._steps[a] = (((self._rows.scaled[:, a] > cuts) - share) / spread).astype(np.float32)
+            self._steps[a] = (((column_of(self._rows.scaled, a) > cuts) - share) / spread).astype(np.float32)
         return self._steps[a]

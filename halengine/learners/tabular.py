@@ -8,17 +8,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
+from scipy.sparse import issparse
 from scipy.special import logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from halengine.arrays import Floats, Ints, is_table
 from halengine.errors import InputError, did_you_mean, refuse
 from halengine.learners.encoding import Encoding, covariate_name
-from halengine.learners.inputs import as_folds, as_frame, as_labels, as_numbers, as_weights
+from halengine.learners.inputs import as_folds, as_frame, as_labels, as_numbers, as_weights, checked_sparse
 from halengine.learners.knots import quantile_grid
 from halengine.learners.problem import Loss, Problem
+from halengine.matrices import Matrix, Sparse
 from halengine.spec.learners import Hal, SuperLearner
 
 _FEW_IN_CLASS = 10
@@ -35,15 +38,19 @@ class Tabular(BaseEstimator):
         """These settings as a study's learner. The study brings its own folds and seed."""
         raise NotImplementedError
 
-    def _learn_columns(self, X: Any) -> Floats:
-        frame = as_frame(X)
+    def _read(self, X: Any) -> pd.DataFrame | Sparse:
+        return checked_sparse(X) if issparse(X) and get_tags(self).input_tags.sparse else as_frame(X)
+
+    def _learn_columns(self, X: Any) -> Matrix:
+        frame = self._read(X)
         self.encoding_ = Encoding.learn(frame)
+        columns = list(self.encoding_.levels)
         self.n_features_in_ = frame.shape[1]
         self._named = is_table(X)
         self.__dict__.pop("feature_names_in_", None)
-        if self._named and all(isinstance(name, str) for name in frame.columns):
-            self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
-        names = [covariate_name(name) for name in frame.columns]
+        if self._named and all(isinstance(name, str) for name in columns):
+            self.feature_names_in_ = np.asarray(columns, dtype=object)
+        names = [covariate_name(name) for name in columns]
         refuse(
             [
                 f"The settings name {name!r}, which is not a column of X."
@@ -51,11 +58,11 @@ class Tabular(BaseEstimator):
                 for name in sorted(self.as_settings().covariates.difference(names))
             ]
         )
-        return self.encoding_.transform(frame)
+        return self.encoding_.transform(frame) if isinstance(frame, pd.DataFrame) else frame
 
-    def _encode(self, X: Any) -> Floats:
+    def _encode(self, X: Any) -> Matrix:
         check_is_fitted(self, "cv_risk_")
-        frame = as_frame(X)
+        frame = self._read(X)
         if not (self._named and is_table(X)):
             if frame.shape[1] != self.n_features_in_:
                 raise InputError(
@@ -64,12 +71,14 @@ class Tabular(BaseEstimator):
                 )
             if self._named:
                 warnings.warn("X has no column names, so its columns are matched by position.", stacklevel=3)
+            if not isinstance(frame, pd.DataFrame):
+                return frame if self.encoding_.is_numeric else self._encode(frame.toarray())
             frame = frame.set_axis(list(self.encoding_.levels), axis=1)
         return self.encoding_.transform(frame)
 
     def _problem(
         self,
-        X: Floats,
+        X: Matrix,
         y: Floats,
         loss: Loss,
         strata: Ints,
@@ -77,7 +86,7 @@ class Tabular(BaseEstimator):
         groups: Any,
         offset: Any = None,
     ) -> Problem:
-        features, weights = self.encoding_.features, as_weights(sample_weight, len(X))
+        features, weights = self.encoding_.features, as_weights(sample_weight, X.shape[0])
         return Problem(
             X,
             features,
@@ -85,7 +94,7 @@ class Tabular(BaseEstimator):
             loss,
             folds=as_folds(self.cv, self.random_state, X, strata, groups),
             weights=weights,
-            offset=None if offset is None else as_numbers(offset, "offset", len(X)),
+            offset=None if offset is None else as_numbers(offset, "offset", X.shape[0]),
             grid=quantile_grid(X, features, weights),
         )
 
@@ -106,12 +115,12 @@ class Predictor(Tabular):
         self._needs_offset = problems[0].offset is not None
         return np.column_stack(held_out)
 
-    def _means(self, encoded: Floats, offset: Any) -> Floats:
+    def _means(self, encoded: Matrix, offset: Any) -> Floats:
         if offset is None and self._needs_offset:
             raise InputError("The model was fitted with an offset. Give one here too: offset=0 for none.")
         if offset is not None:
-            offset = np.full(len(encoded), offset) if np.isscalar(offset) else offset
-            offset = as_numbers(offset, "offset", len(encoded))
+            offset = np.full(encoded.shape[0], offset) if np.isscalar(offset) else offset
+            offset = as_numbers(offset, "offset", encoded.shape[0])
         return np.column_stack([model.predict(encoded, offset=offset) for model in self._models])
 
 
@@ -123,7 +132,7 @@ class Regressor(RegressorMixin, Predictor):
         if self.loss not in ("squared", "poisson"):
             raise InputError("loss must be 'squared' or 'poisson'. For a binary y, use a classifier.")
         encoded = self._learn_columns(X)
-        y = as_numbers(y, "y", len(encoded))
+        y = as_numbers(y, "y", encoded.shape[0])
         if self.loss == "poisson" and y.min() < 0:
             raise InputError("y has negative values, which Poisson loss cannot fit. Use loss='squared'.")
         strata = (y > 0).astype(int) if self.loss == "poisson" else np.zeros(len(y), int)
@@ -145,7 +154,7 @@ class Classifier(ClassifierMixin, Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
         """Fit. Rows of one group share a fold; `offset` is added to the log odds of the second class."""
         encoded = self._learn_columns(X)
-        self.classes_, codes = _classes(as_labels(y, "y", len(encoded)))
+        self.classes_, codes = _classes(as_labels(y, "y", encoded.shape[0]))
         if offset is not None and len(self.classes_) > 2:
             raise InputError("An offset needs exactly two classes. Remove it, or fit each class on its own.")
         shared = self._problem(encoded, codes.astype(float), "logistic", codes, sample_weight, groups, offset)

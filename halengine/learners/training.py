@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from halengine.arrays import Floats, Ints
+from halengine.errors import InputError
 from halengine.hal import UNLIMITED, Basis, Budget, Curve, Path, Solution
-from halengine.learners.problem import Loss
+from halengine.learners.problem import Loss, Problem
+from halengine.matrices import Matrix, as_dense, take_rows
 
 # Settings are chosen on a sample of this many rows; the final fit uses all.
 PILOT_ROWS = 40_000
@@ -16,7 +18,7 @@ PILOT_ROWS = 40_000
 
 @dataclass(frozen=True)
 class Rows:
-    scaled: Floats
+    scaled: Matrix
     linear: Floats
     y: Floats
     loss: Loss
@@ -27,6 +29,23 @@ class Rows:
     n_jobs: int
     observations: float
     """How many these rows stand for, however they are merged or sampled."""
+
+    @classmethod
+    def of(cls, problem: Problem, scaled: Matrix, linear: Floats, n_jobs: int = 1) -> tuple[Self, Ints]:
+        """The problem's rows with these columns, and the lane that serves each fold."""
+        filled = np.append(np.bincount(problem.folds) > 0, False)
+        if filled.sum() < 2:
+            raise InputError(
+                f"Too few rows to cross-validate ({len(problem.y)} samples, all in one fold)."
+                " Give more rows or groups."
+            )
+        lanes = np.where(filled, np.cumsum(filled) - 1, filled.sum())
+        folds, weights = lanes[problem.folds], problem.weights
+        observations = max(len(folds), 0.0 if weights is None else float(weights.sum()))
+        rows = cls(
+            scaled, linear, problem.y, problem.loss, folds, weights, problem.offset, n_jobs, observations
+        )
+        return rows.merged(), lanes
 
     def __len__(self) -> int:
         return len(self.y)
@@ -44,13 +63,18 @@ class Rows:
     def merged(self) -> Self:
         """Equal rows as one, in a fixed order: a weight of 2 and a repeated row then give the same fit."""
         keys = [self.folds, self.y, *([] if self.offset is None else [self.offset])]
-        columns = [*self.scaled.T, *self.linear.T]
-        marks = sum((np.sqrt(np.pi + k) * column for k, column in enumerate(columns)), np.zeros(len(self)))
+        count, dense = self.scaled.shape[1], isinstance(self.scaled, np.ndarray)
+        keys_of_columns = np.sqrt(np.pi + np.arange(count + self.linear.shape[1]))
+        # Column by column, since BLAS might give equal rows sums that differ in their last bit.
+        marks = np.zeros(len(self)) if dense else self.scaled @ keys_of_columns[:count]
+        columns = [*self.scaled.T, *self.linear.T] if dense else list(self.linear.T)
+        for key, column in zip(keys_of_columns[0 if dense else count :], columns, strict=True):
+            marks += key * column
         rows = self._take(np.lexsort([*keys, marks]))
         differs = np.zeros(len(self) - 1, bool)
-        for values in (rows.folds, rows.y, rows.offset, rows.scaled, rows.linear):
+        for values in (np.sort(marks), rows.folds, rows.y, rows.offset, rows.scaled, rows.linear):
             if values is not None and not differs.all():
-                differs |= (values[1:] != values[:-1]).any(axis=tuple(range(1, values.ndim)))
+                differs |= (values[1:] != values[:-1]).sum(axis=1 if values.ndim > 1 else ()) > 0
         if differs.all():
             return rows
         firsts = np.flatnonzero(np.append(True, differs))
@@ -75,7 +99,11 @@ class Rows:
         arrays: dict[str, Any] = {
             name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)
         }
-        return replace(self, **{name: values[rows] for name, values in arrays.items()})
+        taken = {name: values[rows] for name, values in arrays.items() if name != "scaled"}
+        return replace(self, scaled=take_rows(self.scaled, rows), **taken)
+
+    def dense(self) -> Self:
+        return replace(self, scaled=as_dense(self.scaled))
 
     def link(self, solution: Solution, lanes: Ints | int) -> Floats:
         link = solution.predict(self.scaled, self.linear, lanes)

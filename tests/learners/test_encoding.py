@@ -36,7 +36,7 @@ def test_storage_types_and_column_order_do_not_matter():
     ("changed", "message"),
     [
         (FRAME.rename(columns={"age": "Age"}), "'age' was used in the fit and is absent. Did you mean 'Age'"),
-        (FRAME.assign(sex=["M", "X", "M"]), "'sex' has levels that the fit never saw, first at positions 1\\."),
+        (FRAME.assign(sex=["M", "X", "M"]), "'sex' has levels that the fit never saw, first at positions 1"),
         (FRAME.assign(sex=["M", None, "M"]), "'sex' is missing"),
         (FRAME.assign(age=[1, np.inf, 2]), "'age' is infinite"),
         (FRAME.assign(age=["1", "two", "3"]), "'age' held numbers"),

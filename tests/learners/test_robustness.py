@@ -49,11 +49,11 @@ def test_only_constants_give_the_mean():
     np.testing.assert_allclose(HALRegressor().fit(np.ones((400, 2)), Y).predict([[0, 5]]), Y.mean())
 
 
-def test_a_level_with_one_row_fits_and_a_new_level_is_named():
+def test_a_level_with_one_row_fits_and_a_new_level_is_refused():
     rare = X.assign(site=X["site"].mask(X.index == 0, "east"))
     model = HALRegressor().fit(rare, Y)
     assert error(model.cv_predictions_, truth(X)) < 0.06
-    with pytest.raises(InputError, match="'abroad'"):
+    with pytest.raises(InputError, match="'site' has levels that the fit never saw"):
         model.predict(NEW.assign(site="abroad"))
 
 

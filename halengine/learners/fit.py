@@ -11,6 +11,10 @@ def fit_learner(learner: Hal | Sklearn, problem: Problem, seed: int) -> CrossFit
         from halengine.learners.hal import fit_hal
 
         return fit_hal(learner, problem)
+    if learner.is_plain_lasso:
+        from halengine.learners.lasso import LassoFit
+
+        return LassoFit(problem)
     from halengine.learners.scikit import SklearnFit
 
     return SklearnFit(learner, problem, seed)

@@ -12,7 +12,9 @@ from sklearn.utils import check_random_state
 from halengine.arrays import Floats
 from halengine.learners.ensemble import ensemble_weights
 from halengine.learners.hal import fit_hal
+from halengine.learners.lasso import LassoFit
 from halengine.learners.losses import mean_loss
+from halengine.learners.model import HalModel
 from halengine.learners.problem import Problem
 from halengine.learners.scikit import LearnerFailure, SklearnFit
 from halengine.learners.tabular import Classifier, Predictor, Regressor
@@ -91,6 +93,10 @@ class _SuperLearner(Predictor):
                 fits[k] = fit_hal(member, problem).model
                 held_out[:, k] = fits[k].predict(problem.X, problem.folds, problem.offset)
                 continue
+            if member.is_plain_lasso:
+                fits[k] = LassoFit(problem)
+                held_out[:, k] = fits[k].predict(problem.X, problem.folds, problem.offset)
+                continue
             try:
                 fits[k] = SklearnFit(member, problem, seed)
                 held_out[:, k] = fits[k].predict(problem.X, problem.folds)
@@ -98,7 +104,7 @@ class _SuperLearner(Predictor):
                 warnings.warn(f"{failure} It was left out.", stacklevel=5)
         shares = ensemble_weights(held_out, problem.y, problem.weights, problem.loss, settings.method)
         used = np.flatnonzero(shares)
-        models = [fits[k].model if isinstance(fits[k], SklearnFit) else fits[k].full() for k in used.tolist()]
+        models = [fits[k].full() if isinstance(fits[k], HalModel) else fits[k].model for k in used.tolist()]
         table = {
             "learner": [member.label for member in settings.members],
             "cv_risk": [mean_loss(problem.y, means, problem.weights, problem.loss) for means in held_out.T],

@@ -175,6 +175,11 @@ class Sklearn(_Learner):
         return self
 
     @property
+    def is_plain_lasso(self) -> bool:
+        """Whether HAL's solver serves it. With `params`, it is scikit-learn's."""
+        return self.name == "lasso" and not self.params
+
+    @property
     def label(self) -> str:
         """A short name that tells this learner from others in a table."""
         return _label(self.name, self.params) if self.estimator is None else self.name.rpartition(".")[2]

@@ -18,7 +18,8 @@ from distributed import Client
 from benchmarks.measure import cost
 from halengine.cli.runtime import private_server
 from halengine.cohort.build import build_cohort
-from halengine.refresh.changes import compare_rows, covariate_drift
+from halengine.refresh.changes import compare_rows
+from halengine.refresh.drift import covariate_drift
 from halengine.spec.study import Study
 from halengine.store.parquet import open_store
 from validation.harness import publish

@@ -8,9 +8,7 @@ name: halengine
 
 x-image: &image
   image: halengine
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  pull_policy: never
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
@@ -38,6 +36,10 @@ services:
 
   server:
     <<: *image
+    # The others use this image. Services that build one tag at the same time can fail.
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
     command: [prefect, server, start, --host, 0.0.0.0]
     environment:
       PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?set PREFECT_PASSWORD in deploy/.env}
@@ -66,6 +68,8 @@ services:
       - sh
       - -c
       - >-
+        python -c 'import sys; from halengine.cli.cron import check_schedule; check_schedule(sys.argv[1], "UTC")'
+        "$$HALENGINE_CRON" &&
         prefect work-pool create halengine --type process --overwrite &&
         prefect --no-prompt deploy --all --prefect-file /opt/halengine/deploy/prefect.yaml
     environment:

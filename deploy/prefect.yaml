@@ -1,7 +1,7 @@
 # Refreshes one study on a schedule, on any worker that has halengine installed.
 #
 #   export HALENGINE_STUDY=/srv/studies/study.toml HALENGINE_OUT=/srv/reports HALENGINE_STORE=/srv/store
-#   export HALENGINE_CRON="0 6 * * 1"
+#   export HALENGINE_CRON="0 6 * * 1"    # five fields: Prefect reads a sixth as seconds
 #   prefect work-pool create halengine --type process
 #   prefect --no-prompt deploy --all --prefect-file deploy/prefect.yaml
 #   prefect worker start --pool halengine
@@ -34,6 +34,7 @@ deployments:
       name: halengine
       job_variables:
         env:
+          PYTHONIOENCODING: utf-8
           DO_NOT_TRACK: "1"
           PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
           PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"

@@ -8,7 +8,7 @@ from halengine.arrays import Tables
 from halengine.pipeline.failures import discreetly
 from halengine.results.manifest import make_manifest
 from halengine.results.outputs import replacing, seal, write_tables
-from halengine.tasks.admission import admit, locate
+from halengine.tasks.admission import admit, open_study, output_folder
 from halengine.tasks.runner import choose_runner, submit_jobs
 from halengine.tasks.steps import share
 
@@ -27,7 +27,7 @@ def simulate_study(study: str, out: str, store: str, jobs: int | None = None, da
         dask: The address of a Dask scheduler, to run the batches on its workers.
     """
     with discreetly("running the simulation"), ExitStack() as leases:
-        intake, folder = locate(study, out, store, blind=True)
+        folder, intake = output_folder(study, out, store), open_study(study, store, blind=True)
         steps = admit(intake, leases)
         plan = intake.plan
         leases.enter_context(intake.store.keeping(job.key for job in plan.jobs))

@@ -11,22 +11,30 @@ from prefect.states import State
 from halengine.arrays import Tables
 from halengine.errors import InputError
 from halengine.pipeline.failures import PassingError, discreetly
-from halengine.pipeline.intake import Intake, checked_intake
-from halengine.results.manifest import StepRecord
+from halengine.pipeline.intake import Intake, checked_intake, writable_store
+from halengine.results.manifest import StepRecord, instant
 from halengine.results.outputs import check_folder
-from halengine.store.parquet import open_store
 from halengine.tasks.steps import make_task
 
 RETRY_SECONDS = [5, 30, 180]
 
 
-def locate(study: str, out: str, store: str, *, blind: bool = False) -> tuple[Intake, Path]:
-    """What a flow's parameters name."""
+def start_of_attempt() -> str:
+    """The command line reads the data before it starts the flow."""
+    checked = checked_intake.get()
+    return checked.started if checked else instant()
+
+
+def output_folder(study: str, out: str, store: str) -> Path:
     if deployment.id and not all(Path(path).is_absolute() or "://" in path for path in (study, out, store)):
         raise InputError(
             "A deployment runs in a temporary folder. Give absolute paths for `study`, `out` and `store`."
         )
-    return checked_intake.get() or Intake(Path(study), open_store(store), blind=blind), check_folder(out)
+    return check_folder(out)
+
+
+def open_study(study: str, store: str, *, blind: bool = False) -> Intake:
+    return checked_intake.get() or Intake(Path(study), writable_store(store), blind=blind)
 
 
 def admit(intake: Intake, leases: ExitStack) -> list[StepRecord]:

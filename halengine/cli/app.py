@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so `--help` is quick and only flows load Prefect."""
 
 import gc
+import io
 import json
 import os
 import signal
@@ -17,7 +18,7 @@ from halengine.version import __version__
 
 app = typer.Typer(
     help="Treatment effects from trial and real-world data, by the highly adaptive lasso and TMLE.",
-    epilog="Exit status: 0 done, 2 bad input, 1 anything else.",
+    epilog="Exit status: 0 done, 2 bad input, 3 a refresh was held, 1 anything else.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -25,6 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(stored.commands)
+
+HELD = 3
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.", show_default=False)]
 StudyFiles = Annotated[
@@ -100,12 +103,36 @@ def check(
 
 @app.command()
 def run(
-    studies: StudyFiles, out: Out = "out", store: Store = DEFAULT_STORE, jobs: Jobs = None, dask: Dask = None
+    studies: StudyFiles,
+    out: Out = "out",
+    store: Store = DEFAULT_STORE,
+    jobs: Jobs = None,
+    dask: Dask = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Publish a refresh that would be held.")] = False,
 ) -> None:
     """Estimate a study's effects and write its report."""
     from halengine.cli.launch import run_studies
 
-    run_studies(studies, out, store, jobs, dask)
+    if not run_studies(studies, out, store, jobs, dask, accept=accept):
+        raise typer.Exit(HELD)
+
+
+@app.command()
+def retract(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or id.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record. Name no patient.")] = "",
+    out: Annotated[str, typer.Option(metavar="DIR", help="The study's folder, if RUN is an id.")] = "out",
+    store: Store = DEFAULT_STORE,
+) -> None:
+    """Withdraw a published look, and restore the one before."""
+    from halengine.audit.past_runs import find_run
+    from halengine.pipeline.intake import writable_store
+    from halengine.refresh.retraction import retract
+    from halengine.results.outputs import check_folder
+
+    opened = writable_store(store)
+    record, folder = find_run(run, opened)
+    print(retract(record, reason, opened, check_folder(folder or out)))
 
 
 @app.command()
@@ -152,6 +179,7 @@ class Stopped(BaseException):
 
 def main() -> None:
     gc.set_threshold(100_000)  # imports make a million objects that all survive
+    _write_any_text()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:
@@ -168,6 +196,14 @@ def main() -> None:
         _fail(str(safe_error(error, "running the command")), 1)
     finally:
         gc.freeze()  # spares the interpreter half a second of sweeping them as it exits
+
+
+def _write_any_text() -> None:
+    """Windows gives redirected output a code page that lacks most characters, such as those of "≥ 10 μg"."""
+    os.environ["PYTHONIOENCODING"] = "utf-8:backslashreplace"  # for scheduled runs' processes
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _stop(number: int, frame: object) -> NoReturn:

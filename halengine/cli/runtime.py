@@ -7,13 +7,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from halengine.pipeline.failures import RunError
 from halengine.pipeline.progress import progress
 from halengine.pipeline.telemetry import NO_TELEMETRY
+from halengine.results.outputs import is_writable, nearest_existing
 
 PRIVATE_SERVER = {
     "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "http://127.0.0.1",
@@ -23,6 +24,23 @@ PRIVATE_SERVER = {
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
 }
 SETTLE_SECONDS = 10
+QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+"""The command prints progress and one message of its own. Prefect's log still goes to its server."""
+
+
+@contextmanager
+def prefect_environment() -> Iterator[None]:
+    """What Prefect reads when it is imported. If its home is read-only, a temporary folder stands in."""
+    os.environ.update(QUIET | dict(os.environ))
+    home = Path(os.path.expanduser(os.environ.get("PREFECT_HOME") or "~/.prefect"))  # noqa: PTH111
+    with ExitStack() as stack:
+        if not is_writable(nearest_existing(home.absolute())):
+            if os.access(home / "profiles.toml", os.R_OK):
+                os.environ.setdefault("PREFECT_PROFILES_PATH", str(home / "profiles.toml"))
+            os.environ["PREFECT_HOME"] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="halengine-", ignore_cleanup_errors=True)
+            )
+        yield
 
 
 @contextmanager
@@ -50,7 +68,7 @@ def private_server(home: Path, meanwhile: Callable[[], object] = lambda: None) -
     password = f"halengine:{secrets.token_urlsafe(24)}"
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     with (
-        tempfile.TemporaryFile("w+") as log,
+        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log,
         subprocess.Popen(
             [sys.executable, "-P", "-m", "halengine.cli.server", str(home)],
             env=inherited | NO_TELEMETRY | PRIVATE_SERVER | {"PREFECT_SERVER_API_AUTH_STRING": password},
@@ -58,7 +76,9 @@ def private_server(home: Path, meanwhile: Callable[[], object] = lambda: None) -
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
-            start_new_session=True,  # it must outlive Ctrl-C long enough to record it
+            # It must outlive Ctrl-C long enough to record it. Windows has its own way to ask for that.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         ) as server,
     ):
         try:

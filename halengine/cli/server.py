@@ -17,7 +17,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 
 def main(prefect_home: Path) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # On Windows, loading a compiled library waits for any read of standard input to end. So read a copy.
+    threading.Thread(target=_exit_with_parent, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     home, _lock = _claim_home(prefect_home)
     stamp = home / "migrated"
     migrated = stamp.exists() and stamp.read_text() == version("prefect")
@@ -59,8 +61,8 @@ def _claim_home(prefect_home: Path) -> tuple[Path, BaseFileLock]:
     return prefect_home / f"halengine-{number}", lock
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _exit_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)
     os._exit(0)
 
 

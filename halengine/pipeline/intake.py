@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,14 @@ from halengine.cohort.source import ROW
 from halengine.ingest import fuse, load_study, open_source
 from halengine.pipeline.keys import code_digest, content_key, table_digest
 from halengine.pipeline.plan import Plan, make_plan
+from halengine.refresh.endings import unterminated
+from halengine.results.manifest import instant
+from halengine.results.outputs import check_folder
 from halengine.simulation.plan import blinded, plan_simulation
 from halengine.store.base import DamagedError
-from halengine.store.parquet import ParquetStore
+from halengine.store.parquet import ParquetStore, open_store
 
-NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources", "min_cell"}
+NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources", "min_cell", "gates"}
 """What a source's settings change is in its snapshot's key already."""
 CHECK_RETRY_SECONDS = (1, 3)
 """Short, because someone may be waiting. A scheduled run retries for longer."""
@@ -32,6 +36,8 @@ class Input:
     files: dict[str, str]
     """The SHA-256 of each file."""
     read: Callable[[], Tables]
+    unterminated: list[str]
+    """The files that stop in the middle of a line."""
 
 
 class Intake:
@@ -42,6 +48,7 @@ class Intake:
 
     def __init__(self, path: Path, store: ParquetStore, *, blind: bool = False) -> None:
         self.store, self._blind = store, blind
+        self.started = self.read_at = instant()
         self.study = load_study(path)
         self.path = path.absolute()
         self._reading = blinded(self.study) if blind else self.study
@@ -59,8 +66,9 @@ class Intake:
 
     def input(self, name: str) -> Input:
         if name not in self._inputs:
+            self.read_at = instant()
             source = open_source(self._reading, name, self.path.parent)
-            key = source.key
+            key, cut = source.key, unterminated(chain.from_iterable(source.files.values()))
             if key is None:
                 # Only reading a database shows whether it has changed. The order of its rows is no change.
                 self._snapshots[name] = tables = source.read()
@@ -69,7 +77,7 @@ class Intake:
                 ]
                 key = content_key("ingest", digests)
             files = dict(zip(source.inputs["file"], source.inputs["sha256"], strict=True))
-            self._inputs[name] = Input(key, files, source.read)
+            self._inputs[name] = Input(key, files, source.read, cut)
         return self._inputs[name]
 
     def snapshot(self, name: str) -> Tables:
@@ -107,15 +115,23 @@ class Intake:
     def provenance(self) -> dict[str, Any]:
         """The manifest's account of where the data came from."""
         inputs = [
-            {"source": name, "key": self.input(name).key, "files": self.input(name).files}
+            {"source": name, "key": found.key, "files": found.files, "unterminated": found.unterminated}
             for name in self.study.sources
+            for found in [self.input(name)]
         ]
-        return {"study_file": str(self.path), "inputs": inputs}
+        return {"study_file": str(self.path), "data_read": self.read_at, "inputs": inputs}
 
     def _stored(self, key: str) -> Tables | None:
         with suppress(DamagedError):
             return None if self.store.alteration(key) else self.store.read(key)
         return None
+
+
+def writable_store(address: str) -> ParquetStore:
+    store = open_store(address)
+    if store.files.is_local:
+        check_folder(store.address, "--store")
+    return store
 
 
 checked_intake: ContextVar[Intake | None] = ContextVar("checked_intake", default=None)

@@ -69,6 +69,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def instant() -> str:
+    """The time, finely enough to order runs that overlap. Such texts sort as their times do."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
 @cache
 def _software() -> dict[str, str]:
     packages = {name: version(name) for name in sorted([*NUMERICAL_PACKAGES, "pandas", "pyarrow"])}

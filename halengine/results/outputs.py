@@ -1,17 +1,20 @@
 """A run's output folder."""
 
+import errno
 import hashlib
 import json
 import os
+import secrets
 import shutil
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from halengine.arrays import Tables
 from halengine.errors import InputError
+from halengine.pipeline.failures import RunError
 from halengine.report import write_csv, write_report, write_whole
 from halengine.results.disclosure import disclosed, sent_manifest
 from halengine.results.manifest import MANIFEST_FORMAT, Manifest
@@ -20,6 +23,7 @@ MANIFEST_FILE = "manifest.json"
 RESULT_TABLES = ("estimates", "curves", "findings")
 DRAFT_PREFIX = ".halengine-draft-"
 ABANDONED_SECONDS = 3600
+LOCKED_RETRY_SECONDS = (0.1, 0.4)
 
 
 def check_folder(folder: str | Path, option: str = "--out") -> Path:
@@ -27,26 +31,73 @@ def check_folder(folder: str | Path, option: str = "--out") -> Path:
     if "://" in str(folder):
         raise InputError(f"{option} is a folder on this machine, not an address.")
     path = Path(folder).expanduser().resolve()
-    nearest = next(place for place in (path, *path.parents) if place.exists())
-    if not nearest.is_dir():
+    nearest = nearest_existing(path)
+    if nearest.is_file():
         raise InputError(f"{option} names a folder, but {nearest} is a file. Choose another.")
-    if not os.access(nearest, os.W_OK | os.X_OK):
+    if not is_writable(nearest):
         raise InputError(f"You may not write in {nearest}. Choose another {option}.")
     return path
 
 
+def nearest_existing(path: Path) -> Path:
+    """What lies in a folder that may not be entered counts as absent."""
+    return next((place for place in (path, *path.parents) if os.path.exists(place)), path)  # noqa: PTH110
+
+
+def is_writable(folder: Path) -> bool:
+    """Found by trying, since `os.access` knows nothing of Windows' permissions."""
+    probe = folder / f"{DRAFT_PREFIX}{secrets.token_hex(4)}"
+    try:
+        probe.mkdir()
+        probe.rmdir()
+    except OSError as error:
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)  # a full disk is no fault of the input
+    return True
+
+
 @contextmanager
 def replacing(out: Path) -> Iterator[Path]:
-    """Yields a draft folder. Only when all its files are written do they take the place of those in `out`."""
-    out.mkdir(parents=True, exist_ok=True)
+    """Yields a draft folder. Once its files are written, all replace those in `out`, or none does."""
     for old in out.glob(f"{DRAFT_PREFIX}*"):
         with suppress(FileNotFoundError):
             if time.time() - old.stat().st_mtime > ABANDONED_SECONDS:
                 shutil.rmtree(old, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=out) as draft:
-        yield Path(draft)
-        for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == MANIFEST_FILE):
-            file.replace(out / file.name)
+    # On Windows, files from a temporary folder would keep its owner-only access.
+    draft = out / f"{DRAFT_PREFIX}{secrets.token_hex(4)}"
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        _swap(draft, out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Windows refuses to replace a file that is open, as it often is for a moment in a virus scanner."""
+    for seconds in LOCKED_RETRY_SECONDS:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(seconds)
+    change()
+
+
+def _swap(draft: Path, out: Path) -> None:
+    files = sorted(draft.iterdir(), key=lambda file: (file.name == MANIFEST_FILE, file.name))
+    with ExitStack() as undo:
+        for file in files:
+            target, backup = out / file.name, draft / f"old-{file.name}"
+            try:
+                if target.exists():
+                    shutil.copy2(target, backup)
+                patiently(partial(file.replace, target))
+            except PermissionError:
+                raise RunError(
+                    f"{target} cannot be replaced, so nothing was published. Close any program that has it "
+                    "open, then run again: the fits are kept."
+                ) from None
+            undo.callback(partial(backup.replace, target) if backup.exists() else target.unlink)
+        undo.pop_all()
 
 
 def write_run(folder: Path, tables: Tables, manifest: Manifest) -> None:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, model
 
 from halengine.spec.analysis import Learners
 from halengine.spec.base import Settings, listed
+from halengine.spec.gates import Gates
 from halengine.spec.simulation import Simulation
 
 Label = bool | int | float | str
@@ -172,6 +173,7 @@ class Study(Settings):
     """The number of independent units at which a confidence sequence is tightest."""
     min_cell: Annotated[int, Field(ge=0)] = MIN_CELL
     """The least count of people that the outputs show; 0 shows all. It changes no estimate and no hash."""
+    gates: Gates = Field(default_factory=Gates)
     protocol: Protocol = Field(default_factory=Protocol)
     simulation: Simulation | None = None
     """Scenarios for the outcome-blind simulation."""
@@ -209,7 +211,7 @@ class Study(Settings):
 
     def planned(self) -> dict[str, Any]:
         """The settings that decide the numbers. Defaults are left out, so a new key changes no hash."""
-        described = {"name", "protocol", "plan_hash", "simulation", "min_cell"}
+        described = {"name", "protocol", "plan_hash", "simulation", "min_cell", "gates"}
         return self.model_dump(mode="json", exclude=described, exclude_defaults=True)
 
     def fingerprint(self) -> str:

@@ -8,12 +8,22 @@ from unittest import mock
 import httpx
 import pytest
 
-from halengine.cli.launch import QUIET
-from halengine.cli.runtime import private_server
+from halengine.cli.runtime import PRIVATE_SERVER, QUIET, private_server
 from tests.conftest import ROOT
-from tests.flows.commands import halengine
+from tests.flows.commands import eventually, halengine
 from tests.flows.studies import Project
 from tests.store.servers import s3_address, s3_server  # noqa: F401
+
+
+class Patient(httpx.HTTPTransport):
+    """Prefect answers 503 when SQLite meets another writer, and expects what its own client does: a retry."""
+
+    def handle_request(self, request):
+        def answered():
+            response = httpx.HTTPTransport.handle_request(self, request)
+            return response.close() if response.status_code == 503 else response
+
+        return eventually(answered)
 
 
 class Server:
@@ -27,14 +37,16 @@ class Server:
         self.bare_env = unrelated | {"PREFECT_HOME": str(home)}
         self.env = self.bare_env | variables
         auth = tuple(variables["PREFECT_API_AUTH_STRING"].split(":"))
-        self.api = httpx.Client(base_url=variables["PREFECT_API_URL"], auth=auth, trust_env=False, timeout=60)
+        self.api = httpx.Client(
+            base_url=variables["PREFECT_API_URL"], auth=auth, transport=Patient(), trust_env=False, timeout=60
+        )
 
     def find(self, kind, **filters):
         return self.api.post(f"/{kind}/filter", json=filters).raise_for_status().json()
 
     def flow_runs(self, project):
         runs = self.find("flow_runs", sort="START_TIME_DESC")
-        return [run for run in runs if run["parameters"]["study"] == str(project.study)]
+        return [run for run in runs if run["parameters"].get("study") == str(project.study)]
 
     def task_runs(self, flow_run):
         return self.find("task_runs", flow_runs={"id": {"any_": [flow_run["id"]]}})
@@ -46,7 +58,8 @@ class Server:
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     home = tmp_path_factory.mktemp("prefect")
-    with private_server(home) as variables:
+    automations = {"PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "true"}
+    with mock.patch.dict(PRIVATE_SERVER, automations), private_server(home) as variables:
         running = Server(home, variables)
         # Prefect reads its settings on import, so the process that commands fork from starts with them.
         with mock.patch.dict(os.environ, running.env | QUIET | {"PYTHONPATH": str(ROOT)}, clear=True):

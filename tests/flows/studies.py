@@ -34,6 +34,14 @@ def patients(rows, start=0):
     return frame[start:].reset_index(drop=True)
 
 
+def followed(rows, month):
+    """Those who entered by this month, of 16, with their follow-up so far."""
+    generator = np.random.default_rng(7)
+    entry, death = generator.uniform(0, 16, rows), generator.exponential(12, rows)
+    frame = patients(rows).assign(months=np.minimum(death, month - entry), died=(death <= month - entry) * 1)
+    return frame[entry < month]
+
+
 def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
@@ -75,7 +83,13 @@ class Project:
 
     @property
     def outputs(self):
-        return {file.name: file.read_bytes() for file in self.out.iterdir() if file.is_file()}
+        """The results, which only a run that is published may change."""
+        files = (file for file in self.out.iterdir() if file.is_file() and file.name != "status.json")
+        return {file.name: file.read_bytes() for file in files}
+
+    @property
+    def status(self):
+        return json.loads((self.out / "status.json").read_text())
 
     def computed(self):
         return [step["label"] for step in self.manifest["steps"] if not step["cached"]]

@@ -76,7 +76,7 @@ def test_a_full_disk_leaves_the_last_good_output_whole(project):
     for folder in ("entries/", ".halengine-draft", "runs/"):
         assert "No space left" in halengine(*project.run, status=1, prepare=partial(fill_disk_at, folder)).err
         assert project.outputs == good
-        assert len(list(project.out.iterdir())) == len(good)
+        assert len(list(project.out.iterdir())) == len(good) + 1
         assert len(list(readable_runs(open_store(project.store)))) == 1
     halengine(*project.run)
     assert project.computed() == []

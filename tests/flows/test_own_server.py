@@ -44,16 +44,3 @@ def test_a_signal_leaves_no_process_behind(project, server, stop):
         command.send_signal(stop)
         assert command.wait(PATIENCE) != 0
     eventually(lambda: not any(map(is_alive, children)))
-
-
-def test_serve_refreshes_on_schedule_and_stops_cleanly(project, server):
-    (project.folder / "tasks.py").write_text("raise SystemExit('this is not ours')")
-    serve = ("serve", "study.toml", "--cron", "* * * * * */4", "--store", "store")
-    env = server.bare_env | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}
-    with running(*CLI, *serve, env=env, cwd=project.folder) as command:
-        eventually((project.out / "manifest.json").exists)
-        children = command.children(recursive=True)
-        command.terminate()
-        command.wait(PATIENCE)
-    eventually(lambda: not any(map(is_alive, children)))
-    assert project.estimates["n"][0] == 300

@@ -48,7 +48,10 @@ def test_a_history_grows_with_the_data_and_restarts_when_the_past_changes(projec
 
     second = query(project, "from history where sequence = 1 and look = 2").set_index("analysis")
     plain, anytime = second.loc["plain"], second.loc["anytime"]
-    reach = plain["std_error"] * sequence_critical(500 / (5 * 300), alpha=0.05)
+    (first,) = query(project, "from history where sequence = 1 and look = 1 and analysis = 'plain'")[
+        "std_error"
+    ]
+    reach = plain["std_error"] * sequence_critical((first / plain["std_error"]) ** 2 / 5, alpha=0.05)
     assert plain["sequence_upper"] == pytest.approx(plain["estimate"] + reach)
     assert anytime["upper"] == pytest.approx(plain["sequence_upper"])
     assert set(query(project, "select kind from drift")["kind"]) == {"covariate", "overlap"}

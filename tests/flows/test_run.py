@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -94,6 +95,16 @@ def test_several_studies_each_get_a_folder(project, tmp_path):
     second = Project(tmp_path / "second").write(name="../Second study")
     halengine(*project.run, second.study)
     assert sorted(path.name for path in project.out.iterdir()) == ["Second-study", "clinic"]
+
+    def states():
+        return [json.loads(file.read_text())["state"] for file in sorted(project.out.glob("*/status.json"))]
+
+    project.write(patients(100))
+    halengine(*project.run, second.study, status=3)
+    assert states() == ["published", "held"]
+    second.study.write_text("not TOML")
+    halengine(*project.run, second.study, status=2)
+    assert states() == ["failed", "failed"]
     assert "own `name`" in halengine(*project.run, project.study, status=2).err
 
 
@@ -121,7 +132,8 @@ def test_bad_input_is_refused_before_any_server_or_write(project, frame, setting
     assert cause in ended.err
     assert ended.err.count("Error:") == 1
     assert not project.store.exists()
-    assert not project.out.exists()
+    assert (project.outputs, project.status["state"]) == ({}, "failed")
+    assert cause in project.status["reasons"][0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +144,8 @@ def test_bad_input_is_refused_before_any_server_or_write(project, frame, setting
         ("run", "--dask", "nowhere", "tcp://"),
         ("run", "--jobs", "0", "--jobs"),
         ("serve", "--cron", "daily", "five fields"),
+        ("serve", "--cron", "0 0 6 * * *", "five fields"),
+        ("serve", "--cron", "0 0 30 2 *", "a date that exists"),
     ],
 )
 def test_a_bad_option_is_refused(project, command, option, value, cause):

@@ -1,35 +1,50 @@
-import signal
+import sys
 
 import pytest
 
-from tests.conftest import ROOT
-from tests.flows.commands import CLI, eventually, running
+from tests.flows.commands import PATIENCE, eventually, is_alive, running
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
+# The command refuses a schedule in seconds, and a test should not wait a minute for each refresh.
+IMPATIENT = "from halengine.cli import app, launch; launch.check_schedule = lambda *_: None; app.main()"
 
-def test_each_refresh_prints_its_summary_or_one_message(server, project):
-    log = project.folder / "serve.log"
-    command = (*CLI, "serve", *project.run[1:], "--cron", "0 0 29 2 *")
-    env = server.env | {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PYTHONPATH": str(ROOT)}
 
-    def refresh():
-        named = {"name": {"any_": ["clinic"]}}
-        (deployment,) = eventually(lambda: server.find("deployments", deployments=named), 0.5)
-        run = server.api.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
-        eventually(lambda: server.api.get(f"/flow_runs/{run['id']}").json()["end_time"], 0.5)
+def test_serve_refreshes_on_schedule_tells_of_each_run_and_stops_cleanly(project, server):
+    (project.folder / "tasks.py").write_text("raise SystemExit('this is not ours')")
+    log, broken = project.folder / "serve.log", project.folder / "broken.toml"
+    broken.write_text(project.study.read_text().replace('"age"', '"absent ≥"'), encoding="utf-8")
+    serve = ("serve", "study.toml", "--cron", "* * * * * */4", "--store", "store")
+    env = server.bare_env | {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PYTHONIOENCODING": "cp1252"}
 
-    with log.open("w") as file, running(*command, env=env, stdout=file, stderr=file) as process:
-        refresh()
-        good = project.outputs
-        project.write(covariates=["absent"])
-        refresh()
-        eventually(lambda: "the refresh failed" in log.read_text())
-        process.send_signal(signal.SIGTERM)
-        process.wait()
+    def printed():
+        return log.read_text(encoding="utf-8", errors="replace")
 
-    printed = log.read_text()
-    assert "confidence interval" in printed
-    assert printed.count("has no column 'absent'") == 1
-    assert "Traceback" not in printed
-    assert project.outputs == good
+    def told(news):
+        eventually(lambda: news in printed() or "crashed" in printed() or command.poll() is not None)
+        return printed()
+
+    with (
+        log.open("w") as file,
+        running(
+            sys.executable,
+            "-P",
+            "-c",
+            IMPATIENT,
+            *serve,
+            env=env,
+            cwd=project.folder,
+            stdout=file,
+            stderr=file,
+        ) as command,
+    ):
+        assert "confidence interval" in told("confidence interval")
+        broken.replace(project.study)
+        said = told("has no column")
+        children = command.children(recursive=True)
+        command.terminate()
+        command.wait(PATIENCE)
+    eventually(lambda: not any(map(is_alive, children)))
+    assert said.count("has no column 'absent ≥'") == said.count("the refresh failed") > 0
+    assert "Traceback" not in printed()
+    assert (project.estimates["n"][0], project.status["state"]) == (300, "failed")

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halengine.cohort.build import build_cohort
-from halengine.refresh.changes import compare_rows, covariate_drift
+from halengine.refresh.changes import compare_rows
+from halengine.refresh.drift import covariate_drift
 from halengine.spec.study import Study
-from tests.flows.studies import SETTINGS, patients
+from tests.flows.studies import SETTINGS, followed, patients
 
 
 def cohort(frame, **settings):
@@ -31,6 +32,40 @@ def test_a_copy_of_a_row_is_a_new_row():
     before = patients(80)
     changes = compare_rows(cohort(before, id=None), cohort(pd.concat([before, before[:2]]), id=None))
     assert (changes.total("added"), changes.total("removed")) == (2, 0)
+
+
+DEATH = {"time": "months", "status": "died", "event": 1, "horizon": 3}
+
+
+@pytest.mark.parametrize("keys", [{}, {"id": None}, {"id": None, "covariates": ["site"]}])
+def test_longer_follow_up_and_late_outcomes_mature_a_row(keys):
+    before, after = followed(300, 10), followed(300, 14)
+    before = before.assign(y=before["y"].where((before["died"] == 1) | (before["months"] > 2)))
+    keys = keys | {"outcome": [DEATH, "y"] if "covariates" not in keys else DEATH}
+    changes = compare_rows(cohort(before, **keys), cohort(after.iloc[::-1], **keys))
+    counts = [changes.total(kind) for kind in ("added", "removed", "matured", "revised")]
+    assert counts == [len(after) - len(before), 0, (before["died"] == 0).sum(), 0]
+
+
+@pytest.mark.parametrize(
+    ("died", "edit"), [(0, {"months": 0.001}), (1, {"months": 99}), (1, {"died": 0}), (0, {"y": np.nan})]
+)
+def test_taking_something_back_is_a_revision(died, edit):
+    before = followed(200, 16)
+    after, row = before.copy(), before.index[before["died"] == died][0]
+    after.loc[row, list(edit)] = list(edit.values())
+    changes = compare_rows(*(cohort(frame, outcome=[DEATH, "y"]) for frame in (before, after)))
+    assert (changes.total("matured"), changes.total("revised")) == (0, 1)
+
+
+@pytest.mark.parametrize("id", ["patient", None])
+def test_new_rows_do_not_revise_the_weights_of_the_old(id):
+    frame = patients(120).assign(w=lambda frame: frame["age"] / 7)
+    before = cohort(frame[:80], weights="w", id=id)
+    grown = compare_rows(before, cohort(frame, weights="w", id=id))
+    assert [grown.total(kind) for kind in ("added", "removed", "revised")] == [40, 0, 0]
+    frame.loc[3, "w"] += 1
+    assert compare_rows(before, cohort(frame, weights="w", id=id)).total("revised" if id else "removed") == 1
 
 
 def test_drift_shows_in_the_new_rows():

@@ -15,7 +15,7 @@ from halengine.results.manifest import StepRecord, make_manifest
 from halengine.spec.study import Study
 from halengine.store.parquet import open_store
 from halengine.store.runs import earlier_looks, new_run_id, readable_runs, record_file, record_run
-from tests.flows.studies import LINEAR, SETTINGS, patients
+from tests.flows.studies import LINEAR, SETTINGS, followed, patients
 
 
 @pytest.fixture
@@ -76,10 +76,30 @@ def test_removed_rows_and_grown_clusters_start_a_new_sequence(store):
     assert "4 removed" in manifests[3]["refresh"]["reason"]
 
 
-def test_a_growing_trial_and_a_reordered_file_continue_the_sequence(store):
+def test_a_reordered_file_is_a_new_look_only_if_it_moves_the_estimates(store):
     frames = [patients(300), patients(400), patients(400).iloc[::-1]]
-    manifests = [refresh(store, frame, trial="registry", id=None)[0] for frame in frames]
-    assert [place(manifest) for manifest in manifests] == [(1, 1), (1, 2), (1, 2)]
+    with_id = [refresh(store, frame, trial="registry")[0] for frame in frames]
+    assert [place(manifest) for manifest in with_id] == [(1, 1), (1, 2), (1, 2)]
+    without = [refresh(store, frame, trial="registry", id=None, name="other")[0] for frame in frames]
+    assert [place(manifest) for manifest in without] == [(1, 1), (1, 2), (1, 3)]
+    assert "the order of the rows" in without[2]["refresh"]["reason"]
+
+
+def test_longer_follow_up_extends_the_sequence_on_the_clock_of_information(store):
+    outcome = {"time": "months", "status": "died", "event": 1, "horizon": 6}
+    for month in (12, 18, 30):
+        manifest, history = refresh(store, followed(400, month), outcome=outcome, planned_size=600)
+    first, _, last = history[history["role"] == "primary"].itertuples()
+    assert place(manifest) == (1, 3)
+    assert manifest["refresh"]["changes"][0]["added"] == 0
+    planned_information = 600 / first.n / first.std_error**2
+    reach = last.std_error * sequence_critical(last.std_error**-2 / planned_information, 0.05)
+    assert last.sequence_upper == pytest.approx(last.estimate + reach)
+
+
+def test_lost_rows_do_not_shrink_the_planned_size(store):
+    manifests = [refresh(store, patients(rows))[0] for rows in (400, 60, 400)]
+    assert {size for run in manifests for size in run["refresh"]["planned_sizes"].values()} == {2000}
 
 
 def test_studies_in_one_store_have_their_own_histories(store):

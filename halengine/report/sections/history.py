@@ -17,6 +17,8 @@ def history(record: Record) -> Iterator[Block]:
         return
     refresh = record.manifest["refresh"]
     yield Paragraph(words.about_look(refresh))
+    if accepted := refresh.get("accepted"):
+        yield Paragraph(prose("This refresh would have been held, but was accepted.", *accepted))
     primary = [row for row in looks if row["role"] == "primary" or row["analysis"] in record.primary]
     if refresh["look"] > 1:
         # An earlier sequence may have asked another question, on another scale.
@@ -73,15 +75,20 @@ def _ordinary(row: Row) -> str:
     return with_limits(*numbers)[0] if row["interval"] == "sequential" else estimate_text(*numbers)
 
 
+def _when(row: Row) -> str:
+    """A first look's reason stands above its sequence."""
+    return ". ".join(filter(None, [words.moment(row["finished"]), row["look"] > 1 and row["reason"]]))
+
+
 def _looks(looks: list[Row]) -> Table:
     shown, note = capped(reversed(looks), MOST_LOOKS, "rows, the latest", "history")
-    reasons = {row["sequence"]: row["reason"] for row in looks if row["reason"]}
+    reasons = {row["sequence"]: row["reason"] for row in looks if row["look"] == 1}
     rows: Rows = []
     for sequence, own in grouped(shown, "sequence").items():
-        rows.append([Cell(f"Sequence {sequence}", reasons.get(sequence, ""))])
+        rows.append([Cell(f"Sequence {sequence}", reasons.get(sequence) or "")])
         rows += [
             [
-                Cell(f"Look {row['look']}", words.moment(row["finished"])),
+                Cell(f"Look {row['look']}", _when(row)),
                 Cell(row["analysis"], words.within(f"{row['estimand']}, {row['contrast']}", row)),
                 count(row["n"]),
                 Cell(_ordinary(row), flag=_flag(row)),
@@ -97,12 +104,14 @@ def _looks(looks: list[Row]) -> Table:
 
 def _changes(changes: list[Row]) -> Table:
     columns = ["before", "added", "removed", "revised", "after"]
+    if any(row.get("matured") for row in changes):
+        columns.insert(3, "matured")
     rows = [[row["source"], *(count(row[column]) for column in columns)] for row in changes]
     note = "Without an id, a revised row counts as one removed and one added."
     unknown = any(row["revised"] is None for row in changes)
-    return Table(
-        "Rows changed since the last run.", ["Source", *map(words.capital, columns)], rows, note * unknown
-    )
+    matured = "A row has matured if its follow-up is longer or its outcome has arrived."
+    note = prose(matured * ("matured" in columns), note * unknown)
+    return Table("Rows changed since the last run.", ["Source", *map(words.capital, columns)], rows, note)
 
 
 def _drift(drift: list[Row]) -> Table:

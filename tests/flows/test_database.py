@@ -27,7 +27,7 @@ def test_a_query_is_refreshed_by_content_and_its_password_goes_nowhere(project, 
         said = [run_after("select 1"), run_after("update clinic set other = 0 where arm = 1")]
         assert project.computed() == []
         said.append(run_after("update clinic set y = 0 where patient = 'P00007'"))
-    assert project.manifest["refresh"]["changes"][0]["revised"] == 1
+    assert project.manifest["refresh"]["changes"][0]["revised"] == "<5"
     said.append(halengine("verify", project.out, "--store", project.store))
 
     kept = b"".join(file.read_bytes() for file in project.folder.rglob("*") if file.is_file())

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import threading
+from functools import wraps
 
 import pandas as pd
 import pytest
@@ -39,7 +40,8 @@ def forbid_work():
     from halengine.pipeline import intake
     from halengine.store.parquet import ParquetStore
 
-    ParquetStore.write = intake.fuse = None
+    intake.fuse = wraps(intake.fuse)(lambda: None)  # its module is part of a key
+    ParquetStore.write = None
 
 
 def test_only_what_a_change_touches_is_computed_again(project):
@@ -63,7 +65,7 @@ def test_damaged_entries_are_computed_again(project):
     halengine(*project.run)
     first, store = project.outputs, open_store(project.store)
     for step in project.manifest["steps"]:
-        store.files.write(next(iter(store.contents(step["key"]).values())), b"rot")
+        store.files.write(next(iter(store.contents(step["key"]).values()))[0], b"rot")
     halengine(*project.run)
     assert len(project.computed()) == len(project.manifest["steps"])
     assert project.outputs["estimates.csv"] == first["estimates.csv"]

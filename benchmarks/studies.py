@@ -47,6 +47,14 @@ STUDIES: dict[str, dict[str, Any]] = {
     "dose-response": {"treatment": {"column": "dose", "type": "dose"}},
     "time to event": _TIMED,
     "rmst, risk by age": _TIMED | {"analyses": [{"estimand": "rmst"}, {"estimand": "cate", "by": "age"}]},
+    "hazard ratio, median": _TIMED | _each("estimand", "hazard_ratio", "median"),
+    "competing risks": {"outcome": _TIMED["outcome"] | {"status": "ending", "competing": 2}},
+    "counts": {
+        "outcome": {"column": "attacks", "exposure": "sampling"},
+        **_each("estimand", "ate", "rate_ratio"),
+    },
+    "single arm": _FUSED | _TIMED | {"design": "single_arm"},
+    "target population": _FUSED | {"target": "cohort"},
     "fusion, protected and bounded": _FUSED | {"analyses": [{}, {"borrowing": "bounded", "bias_bound": 0.1}]},
     "fusion, atmle": _FUSED
     | {"analyses": [{"borrowing": "atmle"}, {"borrowing": "atmle_select", "assume": "bias_absent_or_large"}]},
@@ -81,6 +89,8 @@ def patients(rows: int, seed: int, randomised: bool = False) -> pd.DataFrame:
         height=rng.normal(170, 9, rows).round(),
         site=np.arange(rows) // 8,
         sampling=rng.uniform(1, 4, rows).round(2),
+        ending=lambda frame: frame.died * rng.choice([1, 1, 2], rows),
+        attacks=rng.poisson(rng.gamma(2, np.exp(0.4 * illness - 0.3 * treated))),
         id=np.arange(rows) + seed * 10**7,
     )
 
@@ -94,6 +104,8 @@ def _toml(value: Any) -> str:
 def sources(keys: dict[str, Any], rows: int) -> dict[str, pd.DataFrame]:
     """A study's data. Beside a trial, `rows` counts the external ones."""
     trial = {"trial": patients(TRIAL_ROWS, 2, randomised=True)} if "trial" in keys else {}
+    if "design" in keys:
+        trial["trial"] = trial["trial"].query("treated == 1")
     return {"cohort": patients(rows, 1), **trial}
 
 

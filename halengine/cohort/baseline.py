@@ -37,8 +37,9 @@ class Baseline(Step):
 def _groups(cohort: Cohort) -> Iterator[tuple[str, str, Bools]]:
     source_of_row, sources = pd.factorize(cohort.frame["source"])
     for code, source in enumerate(sources):
-        for arm, label in enumerate(cohort.layout.arms or ["all"]):
-            members = (source_of_row == code) & (cohort.arm == arm if cohort.layout.arms else True)
+        arms = () if source == cohort.layout.target else cohort.layout.arms
+        for arm, label in enumerate(arms or ["all"]):
+            members = (source_of_row == code) & (cohort.arm == arm if arms else True)
             if members.any():
                 yield str(source), label, members
 

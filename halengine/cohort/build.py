@@ -9,6 +9,7 @@ import pandas as pd
 
 from halengine.arrays import as_pandas, is_table
 from halengine.cohort import roles, summaries
+from halengine.cohort.arms_by_design import leave_out_treated, read_strata, single_arm, undeclared_single_arm
 from halengine.cohort.cells import as_text
 from halengine.cohort.cohort import Cohort, Layout
 from halengine.cohort.covariates import read_covariate
@@ -40,19 +41,24 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
         arms=tuple(map(as_text, arm_labels(study.treatment))),
         outcomes=tuple(settle_type(outcome, sources[0]) for outcome in study.outcomes),
         trial=study.trial,
+        design=study.design,
+        target=study.target,
         repeats=study.repeats,
     )
     parts = [_read_source(study, layout, source, place) for place, source in enumerate(sources)]
     if study.id:
-        check_distinct(sources, study.id, [part["id"] for part in parts])
+        # The study's patients may well belong to the target.
+        check_distinct([s for s in sources if not s.is_target], study.id, [part["id"] for part in parts])
+    if study.weights and not any(source.has(study.weights) for source in sources) and not problems:
+        problems.append(f"No source has the column {study.weights!r}, which `weights` names. Check the name.")
+    problems += undeclared_single_arm(study, layout, parts[0].get("arm", ()), len(sources))
     categorical = set(study.categorical)
     covariates = {name: read_covariate(sources, name, name in categorical) for name in study.covariates}
     refuse(problems)
     for source, part in zip(sources, parts, strict=True):
-        findings += check_repeats(source, layout, part)
-    refuse([*problems, *roles.data_problems(layout, parts[0], covariates)])
-
+        findings += [] if source.is_target else check_repeats(source, layout, part)
     populations = _populations(study, layout, parts)
+    refuse([*problems, *roles.data_problems(layout, populations[0], covariates)])
     folds = draw_folds(study, layout, populations, findings)
     columns = _stack(populations) | {f"fold.{repeat}": labels for repeat, labels in enumerate(folds)}
     spans = [slice(*ends) for ends in pairwise(accumulate(map(len, sources), initial=0))]
@@ -65,7 +71,7 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     outcomes = {outcome.name: columns[f"outcome.{outcome.name}"] for outcome in layout.outcomes}
     tables = {
         "attrition": summaries.attrition(study, layout, sources, arms),
-        "missingness": summaries.missingness(sources, spans, outcomes | covariates),
+        "missingness": summaries.missingness(sources, spans, outcomes, covariates),
     }
 
     covariates = _informative(study, covariates, findings)
@@ -82,6 +88,16 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
 
 def source_order(study: Study, names: list[str]) -> list[str]:
     """The trial, or the only source, then the external sources by name."""
+    if study.target is not None:
+        if study.target not in names or len(names) != 2:
+            raise InputError(
+                f"With `target = {study.target!r}` there are two sources: that one, and the study's own. "
+                f"The sources are: {', '.join(names)}. Check the name, and leave out any external data."
+            )
+        own = [name for name in names if name != study.target]
+        return [*source_order(study.model_copy(update={"target": None}), own), study.target]
+    if study.design and len(names) < 2:
+        raise InputError("A single-arm trial needs a source of controls beside it. Add one.")
     if study.trial is None:
         if len(names) != 1:
             raise InputError(
@@ -109,10 +125,12 @@ def _admit_sources(
     sources = [Source(name, frame, study, problems, findings) for name, frame in frames.items()]
     for source in sources:
         admit(source, study)
+        if study.design and source.external:
+            leave_out_treated(source, study)
         if len(source):
             continue
         counts = "".join(f"; {len(rows):,} left out ({reason})" for _, reason, rows in source.exclusions)
-        if source.external:
+        if source.external and not source.is_target:
             findings.append(warning("empty_source", f"{source.title} has no rows to use{counts}."))
         else:
             refuse(
@@ -122,20 +140,26 @@ def _admit_sources(
 
 
 def _read_source(study: Study, layout: Layout, source: Source, place: int) -> dict[str, Any]:
+    if source.is_target:
+        return _read_target(study, source, place)
     ids = {"id": order_by_id(source, study.id, may_repeat=study.id == study.cluster)} if study.id else {}
     columns: dict[str, Any] = {
         "source": np.full(len(source), place, dtype=np.int16),
         "source_row": source.rows,
-        "external": np.full(len(source), source.external),
+        "external": np.full(len(source), source.external and not study.design),
     }
     if arms_hidden(study, external=source.external):
         columns["arm"] = stand_in_arms(source, study.treatment)
+    elif study.design:
+        columns["arm"] = single_arm(source, study)
     elif layout.arms:
         columns["arm"] = read_arms(source, study.treatment)
     else:
         columns["dose"] = source.numbers(study.treatment.column, required=True)
     if study.weights:
         columns["weight"] = read_weights(source, study.weights)
+    if study.treatment.strata and not source.external:
+        columns["stratum"] = read_strata(source, study.treatment.strata)
     if study.cluster:
         columns["cluster"], ids["cluster_id"] = read_clusters(source, study.cluster)
     if study.treatment.probability and not source.external:
@@ -146,20 +170,50 @@ def _read_source(study: Study, layout: Layout, source: Source, place: int) -> di
     return columns | ids
 
 
+def _read_target(study: Study, source: Source, place: int) -> dict[str, Any]:
+    """Rows with no arm and no outcome. Without ids or clusters of its own, each row stands alone."""
+    ids = (
+        order_by_id(source, str(study.id), may_repeat=True)
+        if source.has(study.id)
+        else source.rows.astype(np.uint64)
+    )
+    columns = {
+        "source": np.full(len(source), place, dtype=np.int16),
+        "source_row": source.rows,
+        "external": np.full(len(source), True),
+        "arm": np.full(len(source), NO_ARM),
+        "id": ids,
+        "weight": read_weights(source, study.weights or ""),
+        "cluster": np.arange(len(source)),
+        "cluster_id": ids,
+    }
+    if source.has(study.cluster):
+        columns["cluster"], columns["cluster_id"] = read_clusters(source, str(study.cluster))
+    unused = {"id": study.id, "weight": study.weights, "cluster": study.cluster, "cluster_id": study.cluster}
+    return {name: values for name, values in columns.items() if unused.get(name, True)}
+
+
 def _populations(study: Study, layout: Layout, parts: list[dict[str, Any]]) -> list[Columns]:
     """The primary rows' columns, then the external rows' if there are any."""
     if study.cluster:  # A label that two sources share is two clusters.
         for earlier, part in pairwise(part for part in parts if len(part["cluster"])):
             part["cluster"] = part["cluster"] + earlier["cluster"].max() + 1
     primary, external = parts[0], [part for part in parts[1:] if len(part["source"])]
+    if study.design:
+        primary, external = _stack([primary, *external]), []
     populations = [primary, _stack(external)] if external else [primary]
     if study.weights:
         for population in populations:
             population["weight"] = population["weight"] / population["weight"].mean()
-    if study.trial and layout.arms and not study.treatment.probability:
+    if study.is_randomised and layout.arms and not study.treatment.probability:
         totals = np.bincount(primary["arm"], primary.get("weight"), len(layout.arms))
         for arm, share in enumerate(totals / totals.sum()):
             primary[f"probability.{arm}"] = np.full(len(primary["arm"]), share)
+    if study.target:
+        size = len(populations[1]["source"])
+        for name in primary.keys() - populations[1].keys():
+            is_chance = name.startswith("probability.")
+            populations[1][name] = np.full(size, primary[name].mean() if is_chance else np.nan)
     return list(populations)
 
 

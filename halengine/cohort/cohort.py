@@ -10,6 +10,7 @@ Its columns, of which the first four are always present (`dose` takes the place 
 | `weight`, `cluster` | Sampling weights; clusters as integer codes |
 | `id`, `cluster_id` | Hashes of the declared id and cluster, by which two cohorts can be compared |
 | `probability.<arm>` | The known chance of each arm, control included; missing in external rows |
+| `stratum` | The stratum of the randomisation, as a code; missing in external rows |
 | `fold.<repeat>` | Cross-fitting folds |
 | `outcome.<name>` | Floats, missing where unobserved: the value, 0/1, the count, or the follow-up time |
 | `event.<name>` | For a time to event: 0 for censoring, 1 for the event, 2 for a competing event |

@@ -24,6 +24,8 @@ def admit(source: Source, study: Study) -> None:
 
 
 def read_weights(source: Source, name: str) -> Floats:
+    if not source.has(name):
+        return np.ones(len(source))
     weights = source.numbers(name, required=True)
     source.complain(name, weights < 0, "the weight is negative", "Correct it: weights are zero or more")
     return weights

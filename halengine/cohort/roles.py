@@ -158,10 +158,9 @@ def _unequally_missing(layout: Layout, outcome: str, primary: Columns) -> Iterat
 
 def gap_findings(study: Study, covariates: Columns) -> Iterator[Finding]:
     if gappy := [repr(name) for name, values in covariates.items() if pd.isna(values).any()]:
-        randomised = study.trial or study.treatment.probability
         assumption = " This assumes that the observed values and the pattern of gaps control confounding."
         yield note(
             "missing_covariates",
             f"Gaps in {', '.join(gappy)} are filled with the median and flagged, or given their own level."
-            + ("" if randomised else assumption),
+            + ("" if study.is_randomised else assumption),
         )

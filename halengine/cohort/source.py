@@ -30,9 +30,15 @@ RETYPED = "A spreadsheet may have changed the cell's format"
 NUMBER_WITH_COMMA = re.compile(r"[-+]?[\d. ]*,[\d.,]+")
 
 
-def columns_used(study: Study, *, external: bool = False) -> list[str]:
+def columns_used(study: Study, *, external: bool = False, target: bool = False) -> list[str]:
     """The columns that a study reads from a source."""
-    chances = () if external else study.treatment.probability
+    if target:
+        return [
+            name
+            for name in dict.fromkeys([study.id, *study.covariates, study.weights, study.cluster])
+            if name
+        ]
+    chances = () if external else (*study.treatment.probability, *study.treatment.strata)
     outcomes = [name for item in study.outcomes for name in item.columns]
     treatment = None if arms_hidden(study, external=external) else study.treatment.column
     names = [study.id, treatment, *outcomes, *study.covariates, study.weights, study.cluster]
@@ -44,13 +50,22 @@ def arms_hidden(study: Study, *, external: bool) -> bool:
     return not (study.outcome or external or study.cluster) and bool(study.treatment.probability)
 
 
-def optional_columns(study: Study, *, external: bool) -> list[str]:
-    """External data need not have the negative controls."""
+def optional_columns(study: Study, *, external: bool, target: bool = False) -> list[str]:
+    """External data need not have the negative controls. A target needs covariates alone.
+
+    With a target, sampling weights may belong to either side. A single-arm study's roles give its arms.
+    """
+    lacking = [study.weights, *[study.id, study.cluster] * target] if study.target else []
+    optional = [
+        name
+        for name in (*lacking, study.design and study.treatment.column)
+        if name and name not in study.covariates
+    ]
     if not external:
-        return []
+        return optional
     needed = columns_used(study.model_copy(update={"negative_control": ()}), external=True)
     measured = [item for item in study.negative_control if item.column]
-    return [name for item in measured for name in item.columns if name not in needed]
+    return optional + [name for item in measured for name in item.columns if name not in needed]
 
 
 def no_such_column(where: str, name: str, headers: Sequence[str], advice: Advice = FOR_FILES) -> str:
@@ -86,7 +101,7 @@ class Source:
     ) -> None:
         self.name, self.frame, self.study = name, frame, study
         self.problems, self.findings, self.advice = problems, findings, advice_for(study)
-        self.external = study.trial not in (None, name)
+        self.external, self.is_target = study.is_external(name), name == study.target
         self.title = f"Source {name!r}" if study.trial or name != "data" else "The data"
         self.rows: Ints = np.arange(len(frame))
         """The positions of the rows in use, in the cohort's order."""
@@ -95,8 +110,8 @@ class Source:
         self._headers = defaultdict[str, list[object]](list)
         for header in frame.columns.tolist():
             self._headers[fold(str(header))].append(header)
-        optional = optional_columns(study, external=self.external)
-        used = columns_used(study, external=self.external)
+        optional = optional_columns(study, external=self.external, target=self.is_target)
+        used = columns_used(study, external=self.external, target=self.is_target)
         self._columns = {name: self._find(name, name in optional) for name in used}
 
     def __len__(self) -> int:
@@ -114,6 +129,9 @@ class Source:
             headers = list(map(str, self.frame.columns))
             self.problems.append(no_such_column(self.title, name, headers, self.advice))
         return None
+
+    def has(self, name: str | None) -> bool:
+        return self._columns.get(name or "") is not None
 
     def column(self, name: str) -> pd.Series:
         """A whole column. One that is hidden, or absent and so complained of, reads as missing."""

@@ -18,7 +18,7 @@ def attrition(study: Study, layout: Layout, sources: list[Source], arms: list[In
     """Every input row, counted once: at the step that left it out, or as `analysed`."""
     rows = []
     for source, analysed in zip(sources, arms, strict=True):
-        by_arm = layout.arms and not arms_hidden(study, external=source.external)
+        by_arm = layout.arms and not source.is_target and not arms_hidden(study, external=source.external)
         names = ["(other)", *layout.arms] if by_arm else ["all"]
         column = source.column(study.treatment.column)
         steps = [
@@ -35,12 +35,15 @@ def attrition(study: Study, layout: Layout, sources: list[Source], arms: list[In
     return _table(rows, "source", "arm", "step", "reason", "rows")
 
 
-def missingness(sources: list[Source], spans: list[slice], variables: Columns) -> pd.DataFrame:
-    gaps = {name: pd.isna(values) for name, values in variables.items()}
+def missingness(
+    sources: list[Source], spans: list[slice], outcomes: Columns, covariates: Columns
+) -> pd.DataFrame:
+    gaps = {name: pd.isna(values) for name, values in (outcomes | covariates).items()}
     rows = [
         (source.name, name, np.count_nonzero(missing[span]), len(source))
         for source, span in zip(sources, spans, strict=True)
         for name, missing in gaps.items()
+        if name in covariates or not source.is_target
     ]
     return _table(rows, "source", "variable", "missing", "rows")
 

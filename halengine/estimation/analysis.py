@@ -10,6 +10,7 @@ from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.borrowing.fusion import Borrowing
 from halengine.estimation.catalogue import choices, part
+from halengine.estimation.designs import Design
 from halengine.estimation.estimands import Estimand
 from halengine.estimation.intervals.wald import Interval
 from halengine.estimation.methods.method import Method
@@ -17,6 +18,7 @@ from halengine.estimation.outcomes.kind import OutcomeKind
 from halengine.estimation.part import Answer, Part
 from halengine.estimation.populations import Population
 from halengine.estimation.support import AXES, refusal
+from halengine.estimation.testing import non_inferior
 from halengine.inference.variance import Inference
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import Finding, findings_table, unsupported, warning
@@ -28,12 +30,18 @@ class Analysis(AnalysisKeys, Step):
     stage = "target"
 
     design: str
-    """The kind of study: see `support.DESIGNS`."""
+    sources: tuple[str, ...] = ()
+    """If any are named, the others are left out."""
+    testing: str | None = None
     outcome_type: str
     too_thin: str | None = None
     """Why the outcome cannot be analysed, in a study whose other outcomes can."""
     planned_std_errors: dict[str, float] | None = None
     """By contrast or arm, where a confidence sequence is tightest. A refresh fixes them at its first look."""
+
+    @property
+    def setting(self) -> Design:
+        return part("design", self.design)(self)
 
     @property
     def question(self) -> Estimand:
@@ -67,6 +75,7 @@ class Analysis(AnalysisKeys, Step):
             self.kind,
             self.question,
             self.people,
+            self.setting,
             self.bounds,
         ]
 
@@ -96,7 +105,7 @@ class Analysis(AnalysisKeys, Step):
         return f"target {self.name}"
 
     def view(self, cohort: Cohort) -> Cohort:
-        return self.people.view(cohort).for_outcome(self.outcome)
+        return self.people.view(cohort.of_sources(self.sources)).for_outcome(self.outcome)
 
     def inference(self, cohort: Cohort) -> Inference:
         return Inference.of(cohort, self.alpha, self.seed)
@@ -111,7 +120,7 @@ class Analysis(AnalysisKeys, Step):
             return {}
         if self.borrower:
             return self.borrower.needs(cohort)
-        return {**self.question.needs(cohort), **self.bounds.needs(cohort)}
+        return {**self.question.needs(cohort), **self.bounds.needs(cohort), **self.setting.needs(cohort)}
 
     def answer(self, cohort: Cohort, inputs: Inputs) -> Answer:
         if self.too_thin:
@@ -136,19 +145,13 @@ class Analysis(AnalysisKeys, Step):
         tables = answer.confined().tables | {"findings": findings_table(answer.findings)}
         tables["methods"] = pd.DataFrame({"text": [text]})
         if self.margin is not None:
-            tables["estimates"]["non_inferior"] = self._non_inferior(tables["estimates"])
+            tables["estimates"]["non_inferior"] = non_inferior(self, tables["estimates"])
         for name, table in tables.items():
             if not holds_patients(name):
                 columns = {"analysis": self.name} | (described if name in ("estimates", "curves") else {})
                 columns |= {str(key): column.array for key, column in table.items()}
                 tables[name] = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
         return tables
-
-    def _non_inferior(self, estimates: pd.DataFrame) -> pd.Series:
-        """Missing where there is no interval, or none that the data can carry."""
-        lower, upper = estimates["lower"], estimates["upper"]
-        clears = upper < self.margin if self.better == "lower" else lower > self.margin
-        return clears.astype("boolean").where(lower.notna() & estimates["supported"])
 
     def _withheld(self, cohort: Cohort, reason: str) -> Answer:
         control, *treated = cohort.layout.arms or ("",)

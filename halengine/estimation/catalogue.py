@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from halengine.estimation import estimands, populations
+from halengine.estimation import designs, estimands, populations
 from halengine.estimation.borrowing.bias_model import Adaptive, AdaptiveSelecting
 from halengine.estimation.borrowing.bounded import Bounded
 from halengine.estimation.borrowing.protected import Protected
@@ -12,13 +12,24 @@ from halengine.estimation.intervals.bootstrap import Bootstrap
 from halengine.estimation.intervals.wald import Sequential, Wald
 from halengine.estimation.methods import doubly_robust, singly_robust, undersmoothed
 from halengine.estimation.methods.effect_model import AdaptiveTmle
+from halengine.estimation.outcomes.count import Count, RateRatio
+from halengine.estimation.outcomes.hazard_ratio import HazardRatio
 from halengine.estimation.outcomes.measured import Binary, Continuous
+from halengine.estimation.outcomes.median import Median
 from halengine.estimation.outcomes.time_to_event import TimeToEvent
 from halengine.estimation.part import Part
+from halengine.estimation.single_arm import SingleArm
+from halengine.estimation.target import Target, WithTarget
 
 PARTS: list[type[Part]] = [
+    designs.Dose,
+    SingleArm,
+    WithTarget,
+    designs.Trial,
+    designs.OneSource,
     Continuous,
     Binary,
+    Count,
     TimeToEvent,
     estimands.Difference,
     estimands.DifferenceInTreated,
@@ -26,11 +37,15 @@ PARTS: list[type[Part]] = [
     estimands.OddsRatio,
     estimands.ArmMeans,
     estimands.RestrictedMean,
+    HazardRatio,
+    Median,
+    RateRatio,
     ConditionalEffect,
     DoseResponse,
     populations.Everyone,
     populations.Treated,
     populations.Overlap,
+    Target,
     doubly_robust.CvTmle,
     doubly_robust.FullSampleTmle,
     doubly_robust.TrialOnly,

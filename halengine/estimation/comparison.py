@@ -34,7 +34,7 @@ def compare_arms(analysis: "Analysis", cohort: Cohort, inputs: Inputs) -> Answer
     answer = stacked(answers, [group.name for group in groups], [group.subgroup for group in groups])
     if len(groups) > 1:
         _join(analysis, cohort, results, answer)
-    return answer | method.overview(sample)
+    return answer | method.overview(sample) | analysis.setting.overview(cohort, inputs)
 
 
 def tabulate(sample: Sample, result: Result) -> Answer:
@@ -60,7 +60,8 @@ def tabulate(sample: Sample, result: Result) -> Answer:
     }
     if group.subgroup is not None:
         tables["estimates"] = tables["estimates"].assign(
-            n=int(group.rows.sum()), independent_units=_units(inference, result)
+            n=int((group.rows & sample.cohort.rows_of("primary")).sum()),
+            independent_units=_units(inference, result),
         )
     if analysis.question.scale != "none" and analysis.role != "companion":
         tables |= _sensitivity(sample, result, estimates, inference)

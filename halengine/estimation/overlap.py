@@ -110,20 +110,21 @@ def weight_tables(weights: Weights) -> Tables:
         "truncated_rows": (changed & used).sum(axis=0),
         "truncated_share": weights.share @ changed / len(cohort),
     }
-    return {"weights": pd.DataFrame(summary), "balance": balance_table(cohort, weights.group, applied)}
+    before = in_each_arm(cohort)[:, weights.group.arms] * (weights.group.rows * cohort.weights)[:, None]
+    balance = balance_table(cohort, weights.group.labels(cohort), before, applied)
+    return {"weights": pd.DataFrame(summary), "balance": balance}
 
 
-def balance_table(cohort: Cohort, group: Group, weights: Floats) -> pd.DataFrame:
-    """Standardised differences from control. Before and after share one yardstick, the unweighted spread."""
+def balance_table(cohort: Cohort, labels: tuple[str, ...], before: Floats, after: Floats) -> pd.DataFrame:
+    """Standardised differences from the first column of weights. Both share the yardstick of `before`."""
     X, features = cohort.design
-    before = in_each_arm(cohort)[:, group.arms] * (group.rows * cohort.weights)[:, None]
-    before, after = before / before.sum(axis=0), weights / weights.sum(axis=0)
+    before, after = before / before.sum(axis=0), after / after.sum(axis=0)
     centred = X - X.mean(axis=0)
     mean_before, mean_after = before.T @ centred, after.T @ centred
     variance = np.maximum(before.T @ np.square(centred, out=centred) - mean_before**2, 0)
     pooled = (variance[1:] + variance[0]) / 2
     spread = np.where(pooled > 1e-12 * centred.mean(axis=0), np.sqrt(pooled), np.nan)
-    control, *treated = group.labels(cohort)
+    control, *treated = labels
     return pd.DataFrame(
         {
             "contrast": np.repeat([f"{arm} vs {control}" for arm in treated], len(features)),

@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.part import Part
-from halengine.estimation.weights import Chances, Group, Predictions, Tilt, in_each_arm
+from halengine.estimation.part import Answer, Part
+from halengine.estimation.weights import Chances, Group, Predictions, Tilt, Weights, in_each_arm
 from halengine.pipeline.steps import Step
 from halengine.results.findings import Finding, unsupported
 
@@ -25,9 +26,16 @@ class Population(Part):
     def tilt(self, chances: Chances, group: Group, predicted: Predictions) -> Tilt:
         return Tilt()
 
+    def true_weights(self, chances: Chances, group: Group) -> Floats | float:
+        """For a simulation: each row's part in the population, given the true chances."""
+        return self.tilt(chances, group, {}).ratio
+
+    def annotate(self, weights: Weights) -> Answer:
+        return Answer()
+
     def whom(self, cohort: Cohort) -> str:
         """Its name in the results."""
-        return "the trial population" if cohort.layout.trial else "the study population"
+        return "the trial population" if cohort.layout.has_randomised_source else "the study population"
 
     def view(self, cohort: Cohort) -> Cohort:
         return cohort.restrict("primary")
@@ -54,7 +62,7 @@ class Treated(Population):
         return Tilt((chances.cohort.arm == arm) * 1.0, chances.propensity[:, arm], cancels=(arm,))
 
     def whom(self, cohort: Cohort) -> str:
-        return f"the treated in {super().whom(cohort)}"
+        return "the trial's patients" if cohort.layout.design else f"the treated in {super().whom(cohort)}"
 
 
 class Overlap(Population):

@@ -66,7 +66,7 @@ def _resolve(
     if isinstance(learners, dict):
         learners = dict(study.learners) | learners
     settled = choice | {"outcome": keys["outcome"], "outcome_type": choice["outcome"], "learners": learners}
-    analysis = Analysis.parse(inherited | keys | settled)
+    analysis = Analysis.parse(inherited | keys | settled | {"testing": study.testing})
     analysis = analysis.but(too_thin=too_thin(cohort, analysis.outcome) or analysis.kind.too_thin(cohort))
     refuse([*_unknown_covariates(analysis, study, cohort), *analysis.problems(cohort)])
     return analysis
@@ -91,12 +91,12 @@ def _names(stem: str, by: object) -> Iterable[str]:
 
 def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any]:
     """A part's name for each axis."""
-    design = "dose" if not cohort.layout.arms else "trial" if study.trial else "cohort"
+    design = next(name for name in choices("design") if part("design", name).suits(cohort))
     given = {"design": design, "outcome": cohort.outcome(keys["outcome"]).type}
     choice: dict[str, Any] = {axis: keys.get(axis) for axis in AXES} | given
     offered = alternatives(given, "estimand")
     for axis, name in choice.items():
-        if name is not None and axis != "design" and (not isinstance(name, str) or name not in choices(axis)):
+        if name is not None and (not isinstance(name, str) or name not in choices(axis)):
             # A near spelling of an estimand may be another question altogether.
             listed = f" Choose from {', '.join(offered if axis == 'estimand' else choices(axis))}."
             hint = did_you_mean(str(name), choices(axis)) * (axis != "estimand")
@@ -109,7 +109,9 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
         asked = choice["estimand"] or "dose_response"
         raise InputError(f"The estimand {asked!r} is not available for {setting}. {remedy}")
     choice["estimand"] = choice["estimand"] or offered[0]
-    choice["population"] = choice["population"] or ("treated" if choice["estimand"] == "att" else "all")
+    choice["population"] = choice["population"] or (
+        "treated" if choice["estimand"] == "att" else part("design", design).population
+    )
     choice["interval"] = choice["interval"] or "wald"
     if choice["estimator"] is None:
         fused = {**choice, "estimator": "fusion", "borrowing": "protected", "interval": "wald"}
@@ -152,7 +154,11 @@ def _inherited(analysis: Analysis) -> dict[str, Any]:
 
 def _as_written(keys: dict[str, Any]) -> dict[str, Any]:
     """Without the keys that are at their defaults, and with one subgroup variable as a name."""
-    written = {key: value for key, value in keys.items() if value != Analysis.model_fields[key].default}
+    written = {
+        key: value
+        for key, value in keys.items()
+        if key in AXES or value != Analysis.model_fields[key].default
+    }
     return written | ({"by": written["by"][0]} if len(written.get("by", ())) == 1 else {})
 
 

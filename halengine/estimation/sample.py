@@ -9,6 +9,7 @@ from halengine.arrays import Floats
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.part import Answer
 from halengine.estimation.scores import Scores
+from halengine.estimation.strata import stratified
 from halengine.estimation.targeting import Update
 from halengine.estimation.weights import (
     Chances,
@@ -108,7 +109,15 @@ class Sample:
 
     def scores(self, weights: Weights, update: Update | None) -> Scores:
         """With no `update`, those of the one-step estimator."""
-        return self.analysis.kind.scores(self, weights, update)
+        analysis = self.analysis
+        scores = analysis.kind.scores(self, weights, update)
+        if "stratum" not in self.cohort.frame or analysis.population != "all" or analysis.question.is_curve:
+            return scores
+        if "effect" in scores.beside:
+            effect = stratified(scores.beside["effect"], moves=False)
+            scores = replace(scores, beside={**scores.beside, "effect": effect})
+        # Only a targeted mean is moved: a crude one is what readers check, and curves must end at theirs.
+        return stratified(scores, moves=update is not None and not scores.beside)
 
     def result(self, weights: Weights, update: Update | None) -> Result:
         """Normalised weights are taken as known, and so get no variance floor."""

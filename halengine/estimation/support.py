@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from halengine.errors import did_you_mean
-from halengine.estimation.catalogue import PARTS, choices
+from halengine.estimation.catalogue import PARTS, choices, part
 from halengine.estimation.part import Part
 
 Choice = Mapping[str, str | None]
@@ -12,13 +12,8 @@ Choice = Mapping[str, str | None]
 AXES = ("outcome", "estimand", "population", "estimator", "borrowing", "interval")
 ALWAYS = ("name", "role", "learners", "alpha", "seed", "planned_size", "planned_std_errors", *AXES)
 """The keys that every analysis takes."""
-DESIGNS = {
-    "cohort": "a study that has no `trial` key",
-    "trial": "a trial",
-    "dose": "a dose",
-}
-"""The kinds of study. Like the kind of outcome, it is given, and no analysis can choose another."""
 GIVEN = ("design", "outcome")
+"""The axes that the study settles."""
 
 
 def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
@@ -65,7 +60,7 @@ def support_table() -> str:
 
 
 def _parts(choice: Choice) -> list[type[Part]]:
-    return [choices(axis)[name] for axis, name in choice.items() if name is not None and axis != "design"]
+    return [choices(axis)[name] for axis, name in choice.items() if name is not None]
 
 
 def _clash(choice: Choice) -> tuple[str, str] | None:
@@ -79,7 +74,7 @@ def _clash(choice: Choice) -> tuple[str, str] | None:
 def _named(choice: Choice, axis: str) -> str:
     name = str(choice[axis])
     if axis == "design":
-        return DESIGNS[name]
+        return part(axis, name).noun
     return f"a {name.replace('_', '-')} outcome" if axis == "outcome" else f"the {axis} {name!r}"
 
 

@@ -25,21 +25,27 @@ class Inference:
     """Independent units: rows, or clusters."""
     clusters: Ints | None = None
     degrees_of_freedom: float = np.inf
+    spent: int = 1
+    """The degrees of freedom that the means take from the clusters."""
 
     @classmethod
     def of(cls, cohort: Cohort, alpha: float, seed: int) -> Self:
         if cohort.clusters is None:
             return cls(alpha, seed, len(cohort))
-        count = int(cohort.clusters.max()) + 1
-        return cls(alpha, seed, count, cohort.clusters, max(count - 1 - is_assigned_by_cluster(cohort), 1))
+        # The study's own clusters carry an estimate, whatever stands beside them.
+        own = cohort.restrict("primary")
+        spent = 1 + is_assigned_by_cluster(own)
+        freedom = max(own.frame["cluster"].nunique() - spent, 1)
+        return cls(alpha, seed, int(cohort.clusters.max()) + 1, cohort.clusters, freedom, spent)
 
     def among(self, rows: Bools) -> Self:
         """For an estimate that rests on these rows alone, and so on their clusters."""
         if self.clusters is None:
             return self
         count = len(np.unique(self.clusters[rows]))
-        freedom = max(self.degrees_of_freedom - (self.units - count), 1)
-        return replace(self, units=count, degrees_of_freedom=freedom)
+        return replace(
+            self, units=count, degrees_of_freedom=max(min(self.degrees_of_freedom, count - self.spent), 1)
+        )
 
     def covariance(self, influence: Floats) -> Floats:
         return _covariance(influence, self.clusters, None if self.clusters is None else self.units)

@@ -31,11 +31,11 @@ class Request:
 
     @property
     def external(self) -> bool:
-        return self.study.trial not in (None, self.name)
+        return self.study.is_external(self.name)
 
     @cached_property
     def used(self) -> list[str]:
-        return columns_used(self.study, external=self.external)
+        return columns_used(self.study, external=self.external, target=self.name == self.study.target)
 
     @cached_property
     def patterns(self) -> list[str]:
@@ -59,7 +59,7 @@ class Request:
     @cached_property
     def trial_rules(self) -> tuple[Criterion, ...]:
         trial = self.study.sources.get(self.study.trial or "")
-        return criteria(trial.where) if trial and self.external else ()
+        return criteria(trial.where) if trial and self.external and self.name != self.study.target else ()
 
     @cached_property
     def rules(self) -> tuple[Criterion, ...]:
@@ -89,7 +89,7 @@ class Request:
         return _look_up(self.source.columns, name) or name
 
     def wanted(self) -> Wanted:
-        optional = optional_columns(self.study, external=self.external)
+        optional = optional_columns(self.study, external=self.external, target=self.name == self.study.target)
         optional += [
             *self.patterns,
             *(

@@ -1,6 +1,7 @@
 """The regressions of a point treatment: the outcome, its being observed, and the arm."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.hal import HalFit
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
+from halengine.nuisance.precision import at_one_precision
 from halengine.nuisance.prognostic import PrognosticScores, averaged
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal, Learner, Sklearn
@@ -18,10 +20,18 @@ class OutcomeRegression(Nuisance):
     """A regression on the arm and the covariates, predicted under each arm."""
 
     outcome: str
+    response: Literal["outcome", "exposure"] = "outcome"
+    """For a count, its time at risk may be regressed in its place."""
     scores: PrognosticScores | None = None
 
     def reads(self) -> Sequence[str]:
-        return ["external", "arm", f"outcome.{self.outcome}", "probability."]
+        return [
+            "external",
+            "arm",
+            f"outcome.{self.outcome}",
+            f"{self.response}.{self.outcome}",
+            "probability.",
+        ]
 
     def label(self, cohort: Cohort) -> str:
         return super().label(cohort) + (self.scores.words if self.scores else "")
@@ -64,14 +74,15 @@ class OutcomeRegression(Nuisance):
         return fit.relaxed()
 
     def subject(self, cohort: Cohort) -> str:
-        return f"outcome {self.outcome}{self.rows_named(cohort)}"
+        return f"{self.response} {self.outcome}{self.rows_named(cohort)}"
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
-        y = cohort.y(self.outcome)
-        loss: Loss = "logistic" if cohort.outcome(self.outcome).type == "binary" else "squared"
-        return on_rows(
-            *self.design(cohort, inputs, cohort.arm), y, loss, self.training_rows(cohort) & ~np.isnan(y)
+        y, seen = (
+            cohort.frame[f"{self.response}.{self.outcome}"].to_numpy(),
+            ~np.isnan(cohort.y(self.outcome)),
         )
+        loss: Loss = "logistic" if cohort.outcome(self.outcome).type == "binary" else "squared"
+        return on_rows(*self.design(cohort, inputs, cohort.arm), y, loss, self.training_rows(cohort) & seen)
 
 
 class Missingness(OutcomeRegression):
@@ -107,12 +118,19 @@ class Propensity(Nuisance):
         return (0, 1)
 
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
+        had = (cohort.arm == self.arm).astype(float)
         return on_rows(
-            *cohort.design, (cohort.arm == self.arm).astype(float), "logistic", self.training_rows(cohort)
+            self._covariates(cohort), cohort.design[1], had, "logistic", self.training_rows(cohort)
         )
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
-        yield str(self.arm), cohort.design[0]
+        yield str(self.arm), self._covariates(cohort)
+
+    def _covariates(self, cohort: Cohort) -> Floats:
+        """In a single-arm study the arms are sources, which must not be told apart by their rounding."""
+        return (
+            at_one_precision(cohort.design[0], cohort.arm > 0) if cohort.layout.design else cohort.design[0]
+        )
 
 
 def with_arms(cohort: Cohort, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:

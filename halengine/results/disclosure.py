@@ -41,7 +41,10 @@ class Disclosure:
         self._tables, self._manifest, study = tables, manifest, manifest["study"]
         self.least: int = study.get("min_cell", MIN_CELL)
         self._trial: str | None = study["trial"]
-        self._randomised = bool(self._trial or study["treatment"]["probability"])
+        self._randomised = not study.get("design") and bool(
+            self._trial or study["treatment"]["probability"] or study["treatment"].get("strata")
+        )
+        self._target: str | None = study.get("target")
         state = manifest.get("disclosure", {})
         self.described_at: Row | None = state.get("described_at")
         """The earlier run whose description of the people stands in for this one's."""
@@ -100,7 +103,7 @@ class Disclosure:
         if not self._randomised:
             return True
         if row.get("source") is not None:
-            return self._trial not in (None, row["source"])
+            return self._trial not in (None, row["source"]) or row["source"] == self._target
         return name in OF_ALL_SOURCES and self._has_external
 
     @cached_property

@@ -11,6 +11,7 @@ from halengine.cohort.baseline import Baseline
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.analysis import Analysis
 from halengine.estimation.negative_controls import judge_negative_controls
+from halengine.estimation.testing import adjusted
 from halengine.nuisance.base import Nuisance
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.tables import ALWAYS_PRESENT, completed, is_for_readers
@@ -48,6 +49,7 @@ class Gather(Step):
         stacked = {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
         stacked |= {name: pd.DataFrame() for name in ALWAYS_PRESENT if name not in stacked}
         stacked = {name: completed(name, table) for name, table in stacked.items()}
+        stacked["estimates"] = adjusted(stacked["estimates"], self.analyses)
         # A finding about the data belongs to no one analysis.
         stacked["findings"] = stacked["findings"].fillna({"analysis": ""})
         return stacked

@@ -106,6 +106,12 @@ TABLES = {
     ),
     "subgroup_tests": result(_TEST),
     "curve_tests": result(_TEST),
+    "source_tests": result(_TEST),
+    "control_sources": result(
+        f"{_CONTRAST} source:text estimate std_error lower upper supported:flag controls:people "
+        "effective_controls"
+    ),
+    "target_balance": result(f"{_CONTRAST} covariate:text level:text smd_before smd_after", describes=True),
     "curve_models": result(f"{_CONTRAST} group:text order:integer? terms:integer penalty"),
     "weights": result(
         f"{_ARM} rows:people effective_size smallest largest bound truncated_rows:people truncated_share",

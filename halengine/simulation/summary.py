@@ -98,7 +98,7 @@ def _truths(
     seen = in_each_arm(cohort)
     true = Chances(cohort, seen, np.maximum(chances[: len(cohort)], 1e-12), np.ones(seen.shape), 0.0)
     for group in analysis.question.groups(cohort):
-        weights = cohort.weights * group.rows * analysis.people.tilt(true, group, {}).ratio
+        weights = cohort.weights * group.rows * analysis.people.true_weights(true, group)
         means = np.average(expected[: len(cohort), group.arms], axis=0, weights=weights)
         effect = contrast(
             Estimate(group.labels(cohort), means, np.zeros((0, len(means)))), analysis.question.scale

@@ -42,13 +42,17 @@ class Treatment(Settings):
     control: Label | None = None
     probability: Annotated[tuple[Probability | str, ...], BeforeValidator(listed)] = ()
     """The known chance of each treated arm: a number, or the column that holds it."""
+    strata: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """The columns within whose levels the arms were randomised."""
     units: str | None = None
     """The units of a dose, for the report."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.type == "dose" and (self.treated or self.control is not None or self.probability):
-            raise ValueError("a dose has no arms: remove `treated`, `control` and `probability`")
+        if self.type == "dose" and (
+            self.treated or self.control is not None or self.probability or self.strata
+        ):
+            raise ValueError("a dose has no arms: remove `treated`, `control`, `probability` and `strata`")
         if bool(self.treated) != (self.control is not None):
             raise ValueError("give both `treated` and `control`, so that the contrast has a direction")
         arms = [str(label) for label in (self.control, *self.treated)]
@@ -160,7 +164,13 @@ class Study(Settings):
     cluster: str | None = None
     trial: str | None = None
     """The randomised source. Every other source is then external data."""
+    design: Literal["single_arm"] | None = None
+    """Declares that the `trial` has treated patients only, and that the other sources give the controls."""
+    target: str | None = None
+    """The source that is the population to which effects are carried. It needs covariates only."""
     analyses: Annotated[tuple[dict[str, Any], ...], BeforeValidator(listed)] = ()
+    testing: Literal["holm", "in_order"] | None = None
+    """How p-values allow for there being several primary and secondary analyses."""
     learners: Learners = Field(default_factory=Learners)
     folds: Annotated[int, Field(ge=2, le=20)] = 10
     """Cross-fitting folds."""
@@ -192,8 +202,32 @@ class Study(Settings):
             raise ValueError(f"`covariates` lists {twice!r} twice: list it once")
         if any(outcome.margin for outcome in self.outcome):
             raise ValueError("`margin` belongs to a `negative_control`: remove it from `outcome`")
+        self._check_design()
         self._outcome_columns = tuple(name for outcome in self.outcomes for name in outcome.columns)
         return self
+
+    def _check_design(self) -> None:
+        treatment = self.treatment
+        if self.design and self.trial is None:
+            raise ValueError("a single-arm study names its `trial`, the source of the treated: add it")
+        if self.design and (treatment.probability or treatment.strata or self.target):
+            raise ValueError("a single-arm study takes no `probability`, `strata` or `target`: remove them")
+        if (self.design or self.target) and treatment.type == "dose":
+            raise ValueError("a dose takes no `design` or `target`: remove them, or compare arms")
+        if self.target is not None and self.target == self.trial:
+            raise ValueError("`target` is a source other than the `trial`: name another")
+        if treatment.strata and self.cluster:
+            raise ValueError(
+                "`strata` is for patients who were randomised one by one: remove it, or `cluster`"
+            )
+
+    @property
+    def is_randomised(self) -> bool:
+        return not self.design and bool(self.trial or self.treatment.probability or self.treatment.strata)
+
+    def is_external(self, source: str) -> bool:
+        """Whether a source stands beside the study's own: external data, or the target."""
+        return source == self.target or self.trial not in (None, source)
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:

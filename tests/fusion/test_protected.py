@@ -80,5 +80,5 @@ def test_what_it_cannot_do_is_refused(design, analysis, message):
 
 def test_fusion_needs_a_trial():
     data, keys = study()
-    with pytest.raises(InputError, match="needs the study's `trial`"):
+    with pytest.raises(InputError, match="has no `trial` key"):
         run(data["trial"], keys, {"estimator": "fusion"}, trial=None)

@@ -105,9 +105,7 @@ class PooledEffect(Step):
             (pooled - bias - cohort.weights * (pooled.mean() - bias.mean()))[:, None],
             limits=(-1.0, 1.0) if cohort.outcome(self.outcome).type == "binary" else (-np.inf, np.inf),
         )
-        # The trial's clusters carry the estimate, so they set the degrees of freedom.
-        freedom = Inference.of(cohort.restrict("primary"), self.alpha, self.seed).degrees_of_freedom
-        inference = replace(Inference.of(cohort, self.alpha, self.seed), degrees_of_freedom=freedom)
+        inference = Inference.of(cohort, self.alpha, self.seed)
         unlike = in_trial.sum(axis=1) < UNLIKE_TRIAL * cohort.rows_of("primary").mean()
         summary = {
             "pooled": pooled.mean(),

@@ -81,7 +81,7 @@ class Transport(Step):
         fitted, residuals = (np.column_stack(part) for part in zip(*parts, strict=True))
         means, sizes = trial.weights @ fitted / size, effective_size(weights)
         influence = trial.weights[:, None] * (fitted - means)
-        inference = self.analysis.inference(external)
+        inference = self.analysis.inference(Cohort(external.frame.assign(external=False), external.layout))
         covariance = inference.covariance(residuals)
         if self.analysis.kind.event_size(cohort) and self.analysis.question.summary == "mean":
             means = np.clip(means, 0, 1)

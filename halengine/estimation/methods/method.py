@@ -39,17 +39,19 @@ class Method(Part):
     def fits(self, cohort: Cohort) -> dict[str, Step]:
         """The regressions of the outcome, of the arm and of the population."""
         analysis, people = self.analysis, self.analysis.people
+        cohort, rows = cohort.of_sources(analysis.sources), {**people.fitted_on, "sources": analysis.sources}
         propensity = propensity_needs(cohort, analysis.learners.propensity, analysis.seed)
         fits = {**analysis.kind.fits(cohort), **(propensity if len(cohort.covariates.columns) else {})}
-        return {name: fit.model_copy(update=people.fitted_on) for name, fit in fits.items()} | dict(
-            people.fits(cohort)
-        )
+        return {name: fit.model_copy(update=rows) for name, fit in fits.items()} | dict(people.fits(cohort))
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return self.fits(cohort)
 
     def companions(self, cohort: Cohort) -> list[dict[str, Any]]:
-        return [] if self.analysis.question.is_curve else [{"estimator": "unadjusted"}]
+        if self.analysis.question.is_curve:
+            return []
+        is_own = self.analysis.allows(estimator="unadjusted")
+        return [{"estimator": "unadjusted"} | ({} if is_own else {"population": "all"})]
 
     def whom(self, cohort: Cohort) -> str:
         """To whom the result applies."""
@@ -74,7 +76,8 @@ class Method(Part):
         """One group's answer, with what this method has to add."""
         tables = weight_tables(result.weights)
         balance = balance_findings(sample.cohort, tables["balance"])
-        return answer | Answer(tables, [*self.judge_overlap(sample, result.weights), *balance])
+        own = Answer(tables, [*self.judge_overlap(sample, result.weights), *balance])
+        return answer | own | self.analysis.people.annotate(result.weights)
 
     def overview(self, sample: Sample) -> Answer:
         """The tables that all groups share. `row_used` reproduces the estimate."""

@@ -38,7 +38,7 @@ def attrition(study: Study, layout: Layout, sources: list[Source], arms: list[In
 def missingness(
     sources: list[Source], spans: list[slice], outcomes: Columns, covariates: Columns
 ) -> pd.DataFrame:
-    gaps = {name: pd.isna(values) for name, values in (outcomes | covariates).items()}
+    gaps = {name: pd.isna(values) for name, values in {**outcomes, **covariates}.items()}
     rows = [
         (source.name, name, np.count_nonzero(missing[span]), len(source))
         for source, span in zip(sources, spans, strict=True)

@@ -60,7 +60,11 @@ def _resolve(
     if str(keys.get("name")) in taken:
         raise InputError(f"Two analyses are named {keys['name']!r}. Give each its own name.")
     words = [choice["estimand"], choice["estimator"], *([keys["outcome"]] if len(study.outcomes) > 1 else [])]
-    name = next(n for n in _names("_".join(words), keys.get("by")) if n not in taken | reserved)
+    name = next(
+        n
+        for n in _names("_".join(words), keys.get("by"), keys.get("population"))
+        if n not in taken | reserved
+    )
     inherited = {"name": name, "alpha": study.alpha, "seed": study.seed, "planned_size": study.planned_size}
     learners = keys.get("learners", {})
     if isinstance(learners, dict):
@@ -82,10 +86,12 @@ def _unknown_covariates(analysis: Analysis, study: Study, cohort: Cohort) -> lis
     ]
 
 
-def _names(stem: str, by: object) -> Iterable[str]:
+def _names(stem: str, by: object, population: object) -> Iterable[str]:
     yield stem
     if isinstance(by, str):
         yield f"{stem}_by_{by}"
+    if population is not None:
+        yield f"{stem}_{population}"
     yield from (f"{stem}_{number}" for number in range(2, 10_000))
 
 

@@ -103,7 +103,7 @@ class SingleArm(Design):
 
 def _can_run(analysis: "Analysis", cohort: Cohort) -> bool:
     own = cohort.of_sources(analysis.sources)
-    controls = np.count_nonzero((own.arm == 0) & ~np.isnan(own.y(analysis.outcome)))
+    controls = int(np.sum((own.arm == 0) & ~np.isnan(own.y(analysis.outcome))))
     return controls >= FEWEST_CONTROLS and not (
         too_thin(own, analysis.outcome) or analysis.kind.too_thin(own) or analysis.problems(own)
     )

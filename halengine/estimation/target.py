@@ -8,13 +8,14 @@ import numpy as np
 from halengine.cohort.cohort import Cohort
 from halengine.cohort.treatment import NO_ARM
 from halengine.estimation.designs import Design
-from halengine.estimation.overlap import balance_table
+from halengine.estimation.overlap import IMBALANCE, balance_table
 from halengine.estimation.part import Answer
 from halengine.estimation.populations import Population
 from halengine.estimation.weights import Chances, Group, Predictions, Tilt, Weights
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.external import Enrolment, enrolment_odds
 from halengine.pipeline.steps import Step
+from halengine.results.findings import note
 
 
 class WithTarget(Design):
@@ -67,7 +68,9 @@ class Target(Population):
         in_target = chances.cohort.rows_of("external")
         sizes = in_target.sum() / (~in_target).sum()
         return Tilt(
-            in_target * 1.0, sizes, coverage=enrolment_odds(chances.cohort, predicted["enrolment"]) * sizes
+            in_target.astype(float),
+            sizes,
+            coverage=enrolment_odds(chances.cohort, predicted["enrolment"]) * sizes,
         )
 
     def true_weights(self, chances: Chances, group: Group) -> Any:
@@ -80,4 +83,10 @@ class Target(Population):
         before, after = (
             np.column_stack([weights.share, study]) for study in (own, weights.applied.sum(axis=1))
         )
-        return Answer({"target_balance": balance_table(cohort, ("target", "study"), before, after)})
+        table = balance_table(cohort, ("target", "study"), before, after)
+        names = ", ".join(table["covariate"][table["smd_after"].abs() > IMBALANCE].unique()[:5])
+        message = (
+            f"After weighting, the study still differs from the target by over {IMBALANCE} standard "
+            f"deviations in {names}."
+        )
+        return Answer({"target_balance": table}, [note("unlike_target", message)] * bool(names))

@@ -30,7 +30,7 @@ class SplitModels:
         return replace(self, shifts=(balance.shift(held_out), balance.shift(self._full(problem.X))))
 
     def table(self, scenarios: Iterable[tuple[str, Floats]]) -> pd.DataFrame:
-        columns = {}
+        columns: dict[str, Floats] = {}
         for name, X in scenarios:
             by_split = [model.predict(X, folds) for model, folds in zip(self.models, self.folds, strict=True)]
             full = self._full(X)

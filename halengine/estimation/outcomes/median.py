@@ -55,8 +55,8 @@ class Median(OfCurves):
             ) / max(2 * reach, 1e-12)
             columns.append((curve.fitted[:, place] * slope, curve.residuals[:, place] * slope, median))
         fitted, residuals, medians = (np.array(own).T for own in zip(*columns, strict=True))
-        medians = scores.linearised(fitted, residuals, np.where(np.isinf(medians), np.nan, medians))
-        return replace(medians, limits=(0.0, np.inf), beside=scores.beside)
+        linear = scores.linearised(fitted, residuals, np.where(np.isinf(medians), np.nan, medians))
+        return replace(linear, limits=(0.0, np.inf), beside=scores.beside)
 
     def annotate(self, result: Result, inference: Inference, answer: Answer) -> Answer:
         """Each arm's interval inverts its curve's. Where that is open, so is the difference's."""

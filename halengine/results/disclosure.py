@@ -17,7 +17,7 @@ from halengine.results.small_counts import (
     is_small,
     shown_count,
 )
-from halengine.results.tables import declaration
+from halengine.results.tables import TABLES, declaration
 from halengine.spec.study import MIN_CELL
 
 __all__ = ["Disclosure", "disclosed", "sent_manifest", "shown_count"]
@@ -117,7 +117,7 @@ class Disclosure:
         for row in rows:
             pooled = name in ("estimates", "history")
             if row.get("analysis") in self._crude and (self.few_changed or not pooled):
-                _coarsen(row, row.get("observed") or row.get("n"))
+                _coarsen(row, row.get("observed") or row.get("n") or self._tables["estimates"]["n"].min())
             if name == "findings":
                 row["message"] = COUNT_IN_TEXT.sub("some", row["message"])
             whole = (pooled or name == "curves") and not row.get("subgroup")
@@ -177,7 +177,9 @@ class Disclosure:
 
 def disclosed(name: str, tables: Tables, manifest: Row) -> pd.DataFrame:
     """One table, for a file."""
-    return pd.DataFrame(Disclosure(tables, manifest).rows(name), columns=tables[name].columns, dtype=object)
+    table = pd.DataFrame(Disclosure(tables, manifest).rows(name), columns=tables[name].columns, dtype=object)
+    counts = [column for column in TABLES[name].counts if column in table]
+    return table.assign(**{column: table[column].convert_dtypes() for column in counts})
 
 
 def sent_manifest(record: Row) -> Row:
@@ -233,5 +235,7 @@ def _coarsen(row: Row, people: int | None) -> None:
             if key == "estimate" or key.endswith(("lower", "upper")):
                 direction = round if key == "estimate" else math.floor if "lower" in key else math.ceil
                 row[key] = float(f"{direction(value / step) * step:.12g}")
-            elif key.endswith(("error", "information")) or key.startswith("p_"):
+            elif key.endswith("error"):
                 row[key] = float(f"{value:.2g}")
+            elif key.startswith("p_"):
+                row[key] = None  # even two digits of a small one give the estimate to four

@@ -161,6 +161,11 @@ def _curves(rows: list[Row], least: int) -> None:
     for own in groups((row for row in rows if row["at_risk"] is not None), "outcome", "contrast", "subgroup"):
         first = landmarks(row["x"] for row in own)
         keep_apart(sorted(own, key=lambda row: (row["x"] not in first, row["x"])), "at_risk", least)
+    for own in groups(rows, "outcome", "contrast", "x"):  # subgroups add up to the whole arm
+        if any(row["subgroup"] and is_small(row["at_risk"], least) for row in own):
+            for row in own:
+                if not row["subgroup"] and not is_small(row["at_risk"], least):
+                    _blank(row, "at_risk")
 
 
 def _weights(rows: list[Row], least: int) -> None:

@@ -40,6 +40,7 @@ def test_one_new_row_cannot_be_recovered_until_others_join_it(project):
         for start, end in [("From the rows read", "results"), ('id="overlap-and-balance"', "sensitivity")]:
             assert section(outputs, start, end) == section(before, start, end)
         assert crude(outputs)["n"] == ROWS + 1
+        assert pd.isna(crude(outputs)["p_value"])
         assert crude(outputs)["estimate"] == round(crude(outputs)["estimate"], 2)
         assert crude(outputs)["estimate"] == pytest.approx(crude(before)["estimate"], abs=0.03)
     assert query("select max(added) as added from changes", str(project.store))["added"][0] == 1

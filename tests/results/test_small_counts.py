@@ -119,11 +119,23 @@ def test_numbers_at_risk_in_the_file_are_never_a_few_apart():
     results = studies.run(studies.people(120), outcome=outcome, **CRUDE)
     curves = disclosed("curves", results.tables, results.manifest)
     assert "<5" in set(curves["at_risk"])
+    assert ".0" not in csv_text(curves[["n", "at_risk"]])
     exact = pd.to_numeric(curves["at_risk"], errors="coerce").dropna()
     assert exact.tolist() == results.curves["at_risk"][exact.index].tolist()
     for _, counts in exact.groupby(curves["contrast"]):
         assert counts.nunique() > 3
         assert np.diff(np.unique([0, *counts])).min() >= 5
+
+
+def test_a_subgroups_number_at_risk_is_not_the_arms_less_the_others():
+    outcome = {"time": "days", "status": "status", "event": 1, "horizon": 600}
+    analyses = [{"estimator": "unadjusted"}, {"estimator": "unadjusted", "by": "sex", "name": "by_sex"}]
+    results = studies.run(studies.people(120), outcome=outcome, analyses=analyses)
+    curves = disclosed("curves", results.tables, results.manifest)
+    small = curves[(curves["at_risk"] == "<5") & curves["subgroup"].notna()]
+    whole = curves[curves["subgroup"].isna()].merge(small[["contrast", "x"]])
+    assert len(whole)
+    assert set(whole["at_risk"].dropna()) <= {"<5"}
 
 
 def test_a_file_with_nothing_to_hide_is_the_table_itself():

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 LEVELS = b"halengine.levels"
+PLAIN_TYPES = ("float64", "int64", "Int64", "bool", "boolean", "str")
 
 
 def encode(frame: pd.DataFrame) -> pa.Buffer:
@@ -18,14 +19,20 @@ def encode(frame: pd.DataFrame) -> pa.Buffer:
         if isinstance(dtype, pd.CategoricalDtype)
     ]
     metadata = {**table.schema.metadata, LEVELS: json.dumps(levels, default=str)}
+    # Arrow's copy of the schema is most of a small file, and only other types need it.
+    plain = all(str(dtype) in PLAIN_TYPES for dtype in frame.dtypes)
     sink = pa.BufferOutputStream()
-    pq.write_table(
-        table.replace_schema_metadata(metadata),
+    with pq.ParquetWriter(
         sink,
+        table.schema.with_metadata(metadata),
         compression="zstd",
         use_dictionary=[field.name for field in table.schema if pa.types.is_dictionary(field.type)],
         write_statistics=False,
-    )
+        store_schema=not plain,
+    ) as writer:
+        writer.write_table(table)
+        if plain:
+            writer.add_key_value_metadata(metadata)
     return sink.getvalue()
 
 

@@ -60,9 +60,14 @@ def test_values_types_and_the_order_of_levels_survive(data):
             "level": pd.Categorical.from_codes(column(st.integers(-1, len(levels) - 1)), levels),
         }
     )
-    again = decode(encode(frame))
-    pd.testing.assert_frame_equal(again, frame, check_exact=True)
-    assert table_digest(again) == table_digest(frame)
+    plain = frame[["number", "text"]].assign(
+        count=pd.array(column(st.none() | st.integers(0, 2**62)), dtype="Int64"),
+        flag=pd.array(column(st.none() | st.booleans()), dtype="boolean"),
+    )
+    for table in (frame, plain):
+        again = decode(encode(table))
+        pd.testing.assert_frame_equal(again, table, check_exact=True)
+        assert table_digest(again) == table_digest(table)
 
 
 @pytest.mark.parametrize("harm", ["flip", "truncate", "delete"])

@@ -8,7 +8,7 @@ from halengine.query.sql import select
 from halengine.query.views import views_for
 from halengine.report import csv_text
 from halengine.store.parquet import open_store
-from halengine.store.runs import readable_runs
+from halengine.store.runs import held_runs, readable_runs
 
 MOST_ROWS_SHOWN = 200
 
@@ -16,7 +16,7 @@ MOST_ROWS_SHOWN = 200
 def query(sql: str, address: str, run: str | None = None) -> pd.DataFrame:
     store = open_store(address, must_exist=True)
     runs = [find_run(run, store)[0]] if run else list(readable_runs(store))
-    return select(sql, views_for(sql, store, runs))
+    return select(sql, views_for(sql, store, runs, () if run else held_runs(store)))
 
 
 def query_text(sql: str, address: str, run: str | None, *, csv: bool) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -19,6 +19,7 @@ from halengine.results.manifest import Manifest, key_of
 from halengine.store.base import DamagedError, MemoryStore
 from halengine.store.collect import is_fit
 from halengine.store.parquet import ParquetStore
+from halengine.store.runs import history_of, retractions
 
 logger = logging.getLogger(__name__)
 
@@ -30,19 +31,27 @@ TEXT = ("run_id", "study", "analysis", "estimand", "severity", "code", "message"
 """An empty table has no types, and a query on it should still find no rows instead of failing."""
 
 
-def views_for(sql: str, store: ParquetStore, runs: Sequence[Manifest]) -> Tables:
+def views_for(
+    sql: str, store: ParquetStore, runs: Sequence[Manifest], held: Iterable[Manifest] = ()
+) -> Tables:
     """The views that a query may mean. If it names none, as SHOW TABLES does, all for the latest run."""
     entries = _Entries(store)
     results = {name for run in runs for name in entries.names(key_of(run, "report"))}
     known = {*RECORD_VIEWS, *entries.row_views, *results}
     named = known & set(re.findall(r"\w+", sql.lower()))
     oldest_first = sorted(runs if named else runs[:1], key=lambda run: run["run_id"])
-    views = {
-        name: _from_records(name, oldest_first)
-        if name in RECORD_VIEWS
-        else entries.stacked(name, oldest_first)
-        for name in sorted(named or known)
-    }
+    retracted = retractions(store) if (named or known) & {"runs", "history"} else {}
+
+    def view(name: str) -> pd.DataFrame:
+        if name == "runs":
+            return _runs(oldest_first, retracted, held)
+        if name == "history":
+            return _from_records(name, [run for run in oldest_first if run["run_id"] not in retracted])
+        return (
+            _from_records(name, oldest_first) if name in RECORD_VIEWS else entries.stacked(name, oldest_first)
+        )
+
+    views = {name: view(name) for name in sorted(named or known)}
     return {name: _tidy(table) for name, table in views.items()}
 
 
@@ -52,11 +61,7 @@ def _tidy(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_records(name: str, runs: Sequence[Manifest]) -> pd.DataFrame:
-    latest = {run["study"]["name"]: run["run_id"] for run in runs}
-
     def rows(run: Manifest) -> list[Row]:
-        if name == "runs":
-            return [_describe(run) | {"latest": run["run_id"] == latest[run["study"]["name"]]}]
         if name == "history":
             return [] if run["refresh"]["unchanged"] else look_rows(run)
         return run["steps"] if name == "steps" else run["refresh"][name]
@@ -66,9 +71,38 @@ def _from_records(name: str, runs: Sequence[Manifest]) -> pd.DataFrame:
     )
 
 
+def _runs(runs: Sequence[Manifest], retracted: dict[str, Manifest], held: Iterable[Manifest]) -> pd.DataFrame:
+    latest = {history_of(run): run["run_id"] for run in runs if run["run_id"] not in retracted}
+    rows = [
+        _describe(run)
+        | {
+            "latest": run["run_id"] in latest.values(),
+            "state": "retracted" if run["run_id"] in retracted else "published",
+            "reasons": retracted.get(run["run_id"], {}).get("reason")
+            or " ".join(run["refresh"].get("accepted", ())),
+        }
+        for run in runs
+    ]
+    rows += [
+        {name: notice[name] for name in ("run_id", "study", "plan_hash")}
+        | _times(notice)
+        | {"latest": False, "state": "held", "reasons": " ".join(why["message"] for why in notice["reasons"])}
+        for notice in held
+    ]
+    table = pd.DataFrame(sorted(rows, key=lambda row: row["run_id"]))
+    whole = {"seed", "sequence", "look", "steps", "computed"} & set(table.columns)
+    return table.astype(dict.fromkeys(whole, "Int64"))
+
+
+def _times(run: Manifest) -> Row:
+    return {name: datetime.fromisoformat(run[name]) for name in ("started", "finished")}
+
+
 def _describe(run: Manifest) -> Row:
     return {
-        **{name: datetime.fromisoformat(run[name]) for name in ("started", "finished")},
+        "run_id": run["run_id"],
+        "study": run["study"]["name"],
+        **_times(run),
         **{name: run[name] for name in ("plan_hash", "cohort_hash", "engine_hash", "seed", "platform")},
         "version": run["software"]["halengine"],
         **{name: run["refresh"][name] for name in ("sequence", "look", "unchanged", "reason")},

@@ -11,7 +11,7 @@ from halengine.store.base import DamagedError
 from halengine.store.files import Listed
 from halengine.store.leases import Sweep, sweep
 from halengine.store.parquet import GROWING_STAGES, SHARED_ROWS, ParquetStore, index_of
-from halengine.store.runs import record_files
+from halengine.store.runs import UNNAMED, history_of, readable_runs, record_files, retracted_ids
 
 ENTRY_FILE = re.compile(r"entries/([0-9a-f]{32,64})/[^/]+")
 
@@ -29,9 +29,10 @@ def collect_garbage(store: ParquetStore, *, keep: int | None = None, dry_run: bo
         live = held.leased()
         kept: set[str] = set()
         seen: Counter[str] = Counter()
+        retracted = retracted_ids(store)
         for manifest in every_run(store, held):
-            seen[manifest["study"]["name"]] += 1
-            whole = keep is None or seen[manifest["study"]["name"]] <= keep
+            whole = keep is None or seen[history_of(manifest)] < keep
+            seen[history_of(manifest)] += manifest["run_id"] not in retracted
             kept.update(keys_of(manifest) if whole else [key_of(manifest, "report")])
         return free_all_but(store, held, kept, live, dry_run=dry_run)
 
@@ -44,13 +45,20 @@ def free_superseded_fits(store: ParquetStore, previous: Manifest | None, record:
         return
     with sweep(store.files) as held:
         fits = {step["key"] for step in previous["steps"] if is_fit(step)} - held.leased()
-        newest = {file.rpartition("/")[0]: file for file in reversed(record_files(store).values())}
-        for file in newest.values():
-            with suppress(DamagedError):
-                fits -= keys_of(store.files.read_document(file))
+        for latest in _latest_runs(store):
+            fits -= keys_of(latest)
         for key in fits - keys_of(record):
             held.renew()
             store.files.delete_folder(f"entries/{key}")
+
+
+def _latest_runs(store: ParquetStore) -> Iterator[Manifest]:
+    """Of each study. Only those without a name share a folder, and have to be read to be told apart."""
+    newest = {file.rpartition("/")[0]: file for file in reversed(record_files(store).values())}
+    for file in newest.values():
+        with suppress(DamagedError, FileNotFoundError):
+            yield store.files.read_document(file)
+    yield from {history_of(run): run for run in reversed(list(readable_runs(store, UNNAMED)))}.values()
 
 
 def is_fit(step: Manifest) -> bool:
@@ -68,6 +76,8 @@ def every_run(store: ParquetStore, held: Sweep) -> Iterator[Manifest]:
         held.renew()
         try:
             yield store.files.read_document(file)
+        except FileNotFoundError:
+            continue  # a run that could not replace its outputs has taken its record back
         except DamagedError as error:
             raise DamagedError(f"{error} Restore or delete it: nothing was freed.") from None
 

@@ -1,9 +1,12 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from halengine import InputError
 from halengine.query.command import query
-from tests.flows.studies import patients
+from tests.flows.commands import halengine
+from tests.flows.studies import Project, patients
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -64,3 +67,16 @@ def test_it_only_reads_and_reaches_no_file(ask, finished_project, sql):
 
 def test_an_empty_view_can_be_filtered(ask):
     assert ask("from curves where x > 3 and analysis = 'cate'").empty
+
+
+def test_held_and_retracted_runs_are_listed_and_are_no_looks(finished_project, tmp_path):
+    past = Project(shutil.copytree(finished_project.folder, tmp_path / "copy"))
+    halengine(*past.write(patients(30)).run, status=3)
+    halengine(*past.run, "--accept")
+    halengine("retract", past.out, "--out", past.out, "--store", past.store, "--reason", "A cut file")
+    runs = query("select state, latest, look, reasons from runs order by run_id", str(past.store))
+    assert runs["state"].tolist() == ["published", "held", "retracted", "published"]
+    assert runs["latest"].tolist() == [False, False, False, True]
+    assert [bool(reasons) for reasons in runs["reasons"]] == [False, True, True, False]
+    assert query("select distinct n from history", str(past.store))["n"].tolist() == [300]
+    assert "Verified" in halengine("verify", past.out, "--store", past.store).out

@@ -11,7 +11,7 @@ from halengine.store import leases
 from halengine.store.base import DamagedError
 from halengine.store.collect import collect_garbage
 from halengine.store.parquet import SHARED_ROWS, open_store
-from halengine.store.runs import new_run_id, record_file, record_run
+from halengine.store.runs import new_run_id, record_file, record_retraction, record_run
 
 A, B, C, D = (letter * 64 for letter in "abcd")
 
@@ -24,9 +24,9 @@ def store(request, tmp_path):
     return opened
 
 
-def record(store, study, fit, report):
+def record(store, study, fit, report, **more):
     steps = [{"stage": "nuisance", "key": fit}, {"stage": "report", "key": report}]
-    manifest = {"run_id": new_run_id(), "study": {"name": study}, "steps": steps}
+    manifest = {"run_id": new_run_id(), "study": {"name": study}, "steps": steps, **more}
     record_run(store, manifest)
     return manifest
 
@@ -55,6 +55,13 @@ def test_keep_counts_by_study_and_spares_results(store):
     record(store, "frequent", C, C)
     collect_garbage(store, keep=1)
     assert held(store) == {B, C, D}
+
+
+def test_keep_tells_unnamed_studies_apart_and_does_not_count_a_retracted_run(store):
+    record(store, "study", A, D, study_file="/one/study.toml")
+    record(store, "study", B, D, study_file="/two/study.toml")
+    record_retraction(store, record(store, "study", C, D, study_file="/two/study.toml") | {"study": "study"})
+    assert collect_garbage(store, keep=1).entries == 0
 
 
 def test_a_damaged_record_stops_collection(store):

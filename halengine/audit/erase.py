@@ -174,4 +174,8 @@ def _without(tables: Tables, stage: str, rows: Bools) -> Tables:
     frame = frame[~rows].reset_index(drop=True)
     for column in frame.select_dtypes("category").columns.difference(["source"]):
         frame[column] = frame[column].cat.remove_unused_categories()
-    return {other: table for other, table in tables.items() if not holds_patients(other)} | {name: frame}
+    # A file's value labels may give each id a name, and nothing is computed from these rows again.
+    kept = {
+        other: table for other, table in tables.items() if not holds_patients(other) and other != "labels"
+    }
+    return kept | {name: frame}

@@ -13,9 +13,8 @@ from halengine.refresh.history import refresh_tables
 from halengine.results.differencing import sendable_tables
 from halengine.results.manifest import Manifest
 from halengine.results.outputs import check_folder, file_hash, write_manifest, write_run
-from halengine.results.tables import holds_patients
 from halengine.store.base import DamagedError
-from halengine.store.bundle import STORE_FOLDER, write_bundle
+from halengine.store.bundle import CONTENTS_FILE, pack_store, write_bundle
 from halengine.store.engines import read_engine, running_engine
 from halengine.store.parquet import ParquetStore, open_store
 from halengine.store.runs import earlier_looks, record_run
@@ -59,13 +58,9 @@ def export_run(run: str, address: str, path: Path | None) -> Exported:
             (folder / name).write_bytes(content)
         files = [file for file in sorted(folder.rglob("*")) if file.is_file()]
         hashes = {file.relative_to(folder).as_posix(): file_hash(file) for file in files}
-        packed = open_store(folder / STORE_FOLDER)
-        for step, tables in Pseudonymised(store, record).entries():
-            altered = any(map(holds_patients, tables))
-            packed.write(
-                step["key"], step["stage"], tables, altered="bundled" if altered else None, swept=True
-            )
-        record_run(packed, record | {"bundled": hashes})
+        packed = pack_store(folder, Pseudonymised(store, record).entries(), format_1="engine" not in record)
+        packed.files.write_document(CONTENTS_FILE, {"files": hashes})
+        record_run(packed, record)
         write_bundle(path, folder)
     return Exported(path, "engine" in record)
 

@@ -8,9 +8,10 @@ from typing import Literal
 from halengine.errors import InputError
 from halengine.results.manifest import Manifest
 from halengine.results.outputs import read_manifest
+from halengine.store.bundle import bundled_files
 from halengine.store.collect import is_fit
 from halengine.store.parquet import ParquetStore
-from halengine.store.runs import read_run, record_files
+from halengine.store.runs import history_of, read_run, runs_of
 
 RUN_ID = re.compile(r"\d{8}T\d{12}Z-[0-9a-f]+")
 
@@ -43,7 +44,7 @@ def losses(store: ParquetStore, record: Manifest) -> list[Loss]:
             return [Loss(step, "erased", "a patient has been erased from its rows, with `halengine erase`.")]
     found = []
     # A bundle leaves out freed fits, and a look that is restored after a retraction does not get them back.
-    fits_may_go = "bundled" in record or "restores" in record
+    fits_may_go = bool(damaged and bundled_files(store)) or "restores" in record
     superseded = bool(damaged) and _has_successor(store, record)
     for step, text in damaged:
         may_go = (superseded and step["stage"] != "report") or (fits_may_go and is_fit(step))
@@ -56,4 +57,5 @@ def losses(store: ParquetStore, record: Manifest) -> list[Loss]:
 
 def _has_successor(store: ParquetStore, record: Manifest) -> bool:
     """Nothing of a study's last run is ever freed."""
-    return max(record_files(store, record["study"]["name"]), default="") > record["run_id"]
+    latest = next(runs_of(store, record["study"]["name"], history_of(record)), record)
+    return latest["run_id"] != record["run_id"]

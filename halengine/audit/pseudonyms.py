@@ -49,16 +49,21 @@ class Pseudonymised:
         study, own = self._record["study"], (self._cohort["source"] == source).to_numpy()
         rows = tables["row_source"].take(self._cohort["source_row"][own]).reset_index(drop=True)
         rows = rows.drop(columns=[FILE, ROW, EXCLUDED], errors="ignore")
+        replaced = {}
         # A cluster that is also a covariate, such as a site, is analysed by its name.
         if study["cluster"] and study["cluster"] not in (*study["covariates"], study["treatment"]["column"]):
-            rows[study["cluster"]] = _labels("cluster", self._cohort["cluster"].to_numpy())[own]
+            replaced[study["cluster"]] = _labels("cluster", self._cohort["cluster"].to_numpy())[own]
         if study["id"]:
-            rows[study["id"]] = _labels("anon", pd.factorize(self._cohort["id"])[0])[own]
+            replaced[study["id"]] = _labels("anon", pd.factorize(self._cohort["id"])[0])[own]
+        for name, values in replaced.items():
+            rows[name] = values
         for name in rows.select_dtypes("category"):
             rows[name] = rows[name].cat.remove_unused_categories()
-        return {name: table for name, table in tables.items() if not holds_patients(name)} | {
-            "row_source": rows
-        }
+        kept = {name: table for name, table in tables.items() if not holds_patients(name)}
+        if "labels" in kept:  # a statistical package's file may give each id a name
+            labels = kept["labels"]
+            kept["labels"] = labels[~labels["column"].isin(replaced)].reset_index(drop=True)
+        return kept | {"row_source": rows}
 
     def _renumbered(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         if not holds_patients(name) or not set(ORIGIN) <= set(table.columns):

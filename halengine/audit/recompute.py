@@ -1,5 +1,6 @@
 """A past run's cohort and plan, from its record and its stored snapshots."""
 
+import json
 from contextlib import suppress
 from dataclasses import replace
 
@@ -26,7 +27,7 @@ def past_plan(store: ParquetStore, record: Manifest, *, recorded_folds: bool = F
         cohort = _with_exclusions(cohort, store.read(key_of(record, "report"))["attrition"])
     if recorded_folds:
         with suppress(DamagedError):
-            cohort = _with_folds(cohort, store.read(key_of(record, "fuse"))["row_cohort"])
+            cohort = _with_folds(cohort, store.read(key_of(record, "fuse")))
     return as_recorded(make_plan(study, cohort), cohort, record), cohort
 
 
@@ -55,10 +56,13 @@ def _with_exclusions(cohort: Cohort, recorded: pd.DataFrame) -> Cohort:
     return replace(cohort, summaries=cohort.summaries | {"attrition": pd.concat(parts, ignore_index=True)})
 
 
-def _with_folds(cohort: Cohort, recorded: pd.DataFrame) -> Cohort:
+def _with_folds(cohort: Cohort, recorded: Tables) -> Cohort:
     frame = cohort.frame
-    if not frame["source_row"].equals(recorded["source_row"]):
+    if not frame["source_row"].equals(recorded["row_cohort"]["source_row"]):
         return cohort
-    folds = recorded.filter(regex=r"^fold\.")
+    folds = recorded["row_cohort"].filter(regex=r"^fold\.")
     frame = pd.concat([frame.drop(columns=frame.filter(regex=r"^fold\.").columns), folds], axis=1)
-    return Cohort(frame, cohort.layout, cohort.summaries)
+    layout = cohort.layout
+    if "repeats" not in json.loads(recorded["layout"].iloc[0, 0]):  # release 0.1.0 averaged every split
+        layout = layout.model_copy(update={"repeats": len(folds.columns)})
+    return Cohort(frame, layout, cohort.summaries)

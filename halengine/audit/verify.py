@@ -3,12 +3,13 @@
 Only the record and the snapshots are relied on, never a step's key, so a later release can verify it too.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import BaseModel
 
 from halengine.arrays import Tables
 from halengine.audit.comparison import table_differences
@@ -21,7 +22,7 @@ from halengine.results.disclosure import sent_manifest
 from halengine.results.manifest import Manifest, environment, key_of
 from halengine.results.outputs import MANIFEST_FILE, file_hash, read_manifest
 from halengine.spec.sources import StudyFile
-from halengine.store.bundle import STORE_FOLDER, unpacked
+from halengine.store.bundle import STORE_FOLDER, bundled_files, unpacked
 from halengine.store.parquet import ParquetStore, open_store
 
 TOLERANCE = 1e-6
@@ -65,31 +66,37 @@ def verify_run(run: str, address: str, study_file: Path | None = None, jobs: int
             store = open_store(folder / STORE_FOLDER, must_exist=True)
             record, _ = find_run(str(folder), store)
             verdict = _verify(store, record, folder, study_file, jobs)
-            if not (folder / PYTHON_FILE).is_file():
-                return verdict
-            command = rebuild_command(Path(run), (folder / PYTHON_FILE).read_text(errors="replace"))
-            whose = "made the run" if "engine" in record else "exported the run"
-            return replace(
-                verdict, advice=f"To rebuild the software that {whose}, and verify with it:\n{command}"
-            )
+            return replace(verdict, advice=_how_to_rebuild(Path(run), folder, record))
     store = open_store(address, must_exist=True)
     record, outputs = find_run(run.removesuffix(MANIFEST_FILE) or ".", store)
     recorded = Path(record["study_file"] or "")
     verdict = _verify(store, record, outputs, study_file or (recorded if recorded.is_file() else None), jobs)
     kinds = {difference.kind for difference in verdict.differences}
-    if "engine" in record and "software" in kinds and not kinds & {"freed", "erased"}:
+    if "software" in kinds and not kinds & {"freed", "erased"}:
         advice = "To use the software that made the run, `halengine export` it and verify the bundle."
         return replace(verdict, advice=advice)
     return verdict
 
 
+def _how_to_rebuild(bundle: Path, folder: Path, record: Manifest) -> str:
+    lines = []
+    if "engine" not in record:
+        versions = ", ".join(f"{name} {version}" for name, version in record["software"].items())
+        lines.append(f"The run kept no copy of its software. That too can verify this bundle: {versions}.")
+    if (folder / PYTHON_FILE).is_file():
+        whose = "made" if "engine" in record else "exported"
+        lines.append(f"To rebuild the software that {whose} the run, and verify with it:")
+        lines.append(rebuild_command(bundle, (folder / PYTHON_FILE).read_text(errors="replace")))
+    return "\n".join(lines)
+
+
 def _verify(
     store: ParquetStore, record: Manifest, outputs: Path | None, study_file: Path | None, jobs: int
 ) -> Verdict:
-    software, lost = list(_software_changes(record)), losses(store, record)
+    software, lost, bundled = list(_software_changes(record)), losses(store, record), bundled_files(store)
     differences = [
         *(Difference(loss.kind, loss.text, True) for loss in lost),
-        *(_edits(outputs, record) if outputs else ()),
+        *(_edits(outputs, record, bundled) if outputs else ()),
         *(_changes_since(study_file, record) if study_file else ()),
         *software,
     ]
@@ -103,15 +110,25 @@ def _verify(
     except InputError as error:
         refusal = Difference("plan", f"this release refuses the recorded study. {error}", True)
         return Verdict(record["run_id"], [*differences, refusal])
-    resolved = [analysis.model_dump(mode="json") for analysis in plan.analyses]
-    if changed := _changed_keys(record["analyses"], resolved, "analyses"):
+    if changed := _settled_differently(record["analyses"], plan.analyses):
         differences.append(Difference("plan", f"this release settles {', '.join(changed)} differently."))
     # The layout repeats settings, to which a later release may add.
     original = store.read_some(key_of(record, "report"), lambda name: name != "layout")
-    if "bundled" in record:  # a message may name the rows of a file, which a bundle does not number
+    if bundled:  # a message may name the rows of a file, which a bundle does not number
         original["findings"] = original["findings"].drop(columns="message")
     numbers, agreement = _compare(original, again, same_software=not software)
     return Verdict(record["run_id"], differences + numbers, agreement)
+
+
+def _settled_differently(recorded: list[Manifest], analyses: Sequence[BaseModel]) -> list[str]:
+    """A key that the run did not have, or that is empty in another way, is no change."""
+    resolved = [analysis.model_dump(mode="json") for analysis in analyses]
+    if len(resolved) == len(recorded):
+        resolved = [
+            {key: (new.get(key) if value or new.get(key) else value) for key, value in old.items()}
+            for old, new in zip(recorded, resolved, strict=True)
+        ]
+    return _changed_keys(recorded, resolved, "analyses")
 
 
 def _compare(original: Tables, again: Tables, *, same_software: bool) -> tuple[list[Difference], str]:
@@ -148,9 +165,8 @@ def _software_changes(record: Manifest) -> Iterator[Difference]:
         yield Difference("software", "halengine's code has changed, though its release number has not.")
 
 
-def _edits(outputs: Path, record: Manifest) -> Iterator[Difference]:
-    sent = {key: value for key, value in sent_manifest(record).items() if key != "bundled"}
-    if changed := _changed_keys(sent, read_manifest(outputs)):
+def _edits(outputs: Path, record: Manifest, bundled: dict[str, str]) -> Iterator[Difference]:
+    if changed := _changed_keys(sent_manifest(record), read_manifest(outputs)):
         kind = (
             "plan"
             if any(key.startswith(("study", "analyses", "plan", "seed")) for key in changed)
@@ -159,7 +175,7 @@ def _edits(outputs: Path, record: Manifest) -> Iterator[Difference]:
         yield Difference(
             kind, f"{MANIFEST_FILE} differs from the store's record in {', '.join(changed)}.", True
         )
-    bundled = {name: digest for name, digest in record.get("bundled", {}).items() if name != MANIFEST_FILE}
+    bundled = {name: digest for name, digest in bundled.items() if name != MANIFEST_FILE}
     for name, original in (record["outputs"] | bundled).items():
         found = file_hash(outputs / name)
         if found and found != original:

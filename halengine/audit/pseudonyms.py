@@ -26,6 +26,8 @@ class Pseudonymised:
     def __init__(self, store: ParquetStore, record: Manifest) -> None:
         self._store, self._record = store, record
         self._cohort = store.read(key_of(record, "fuse"))["row_cohort"]
+        if "id" in self._cohort:  # a patient who is in a target as well has another rank there
+            self._cohort["id"] = self._cohort.groupby(["source", "id"], sort=False, observed=True).ngroup()
         self._sources = {source["key"]: source["source"] for source in record["inputs"]}
 
     def entries(self) -> Iterator[tuple[Manifest, Tables]]:

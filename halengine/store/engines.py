@@ -34,7 +34,8 @@ def running_engine() -> Engine:
 
 def keep_engine(files: Files) -> str:
     """Store the running engine and give its name. Each folder is one file, so that an edit costs little."""
-    engine, folders = running_engine(), defaultdict(dict[str, str])
+    engine = running_engine()
+    folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for path, text in engine.source.items():
         folders[path.split("/")[1] if path.count("/") > 1 else ""][path] = text
     texts = {_name(text): text for text in (json.dumps(folder).encode() for folder in folders.values())}

@@ -92,6 +92,16 @@ def test_a_file_removed_or_edited_fails(bundle, tmp_path, member, replacement):
     assert [item.text.split()[0] for item in verdict.differences if item.fails] == [member]
 
 
+def test_two_sources_that_share_patients_and_lack_columns_verify(project):
+    target = patients(400, start=150).sample(frac=1, random_state=0)[["patient", "age", "site"]]
+    target.to_csv(project.folder / "target.csv", index=False)
+    sources = {"registry": {"path": "data.csv"}, "nation": {"path": "target.csv"}}
+    study = patients(600).iloc[::2].assign(household=np.arange(300) // 2)
+    halengine(*project.write(study, sources=sources, target="nation", cluster="household").run)
+    bundle = export_run(str(project.out), str(project.store), project.folder / "run.zip").path
+    assert "is identical" in str(verify_run(str(bundle), ""))
+
+
 def test_a_run_of_the_first_release_is_exported_in_the_same_way(tmp_path):
     zipfile.ZipFile(BUNDLE).extractall(tmp_path / "old")
     store = str(tmp_path / "old" / "store")

@@ -85,17 +85,20 @@ def take_residuals(
 ) -> None:
     """Replace `eta` (row, lane) by weighted residuals, which are zero in the lane that holds a row out.
 
+    `y` has one column, or one for each lane.
     Adds each lane's weighted loss on its training rows to `sums[0]`, and on its held-out rows to `sums[1]`.
     """
-    lanes = eta.shape[1]
+    lanes, shared = eta.shape[1], y.shape[1] == 1
     for start in range(0, len(eta), ROWS_AT_A_TIME):
         rows, first = min(ROWS_AT_A_TIME, len(eta) - start), start * lanes
         for j in range(0, rows * lanes, 4):
             store(means, j, load(eta, first + j, QUAD))
         _apply_link(code, rows * lanes, means, losses)
         for i in range(rows):
-            outcome, weight, held = y[start + i], weights[start + i], held_out_in[start + i]
+            outcome, weight, held = zeros(QUAD) + y[start + i, 0], weights[start + i], held_out_in[start + i]
             for j in range(i * lanes, (i + 1) * lanes, 4):
+                if not shared:
+                    outcome = load(y, first + j, QUAD)
                 residual = outcome - load(means, j, QUAD)
                 if code == _SQUARED:
                     loss = 0.5 * residual * residual

@@ -49,6 +49,7 @@ class Objective:
         self._scale[: self.n_lanes] = 1 / self.lane_weights
         held_out_in = np.where(folds < n_folds, folds, -1)
         self._held_out_in = [held_out_in - strip * self._width for strip in range(strips)]
+        self._responses = [self._strip_responses(strip) for strip in range(strips)]
         self._coefficients = aligned(self.size, self._width)
         self._parts = min(
             _MOST_PARTS, len(rows.design.chunks), max(2, _PART_BYTES // self._coefficients.nbytes)
@@ -67,15 +68,25 @@ class Objective:
         for strip, held_out_in in enumerate(self._held_out_in):
             used = np.zeros(len(scanned) + 1, bool)
             _lay_out(variables, coefficients[strip * self._width :], self.block_of, self._coefficients, used)
-            strips.append(self._evaluate_strip(held_out_in, used[:-1], scanned))
+            strips.append(self._evaluate_strip(self._responses[strip], held_out_in, used[:-1], scanned))
         sums, gradient = strips[0] if len(strips) == 1 else map(np.hstack, zip(*strips, strict=True))
         _scale_lanes(gradient, self._scale)
         return Evaluation(sums[0, : self.n_lanes] / self.lane_weights, sums[1, : self.n_lanes], gradient)
 
-    def _evaluate_strip(self, held_out_in: Ints, used: Bools, scanned: Bools) -> tuple[Floats, Floats]:
+    def _strip_responses(self, strip: int) -> Floats:
+        """By row and lane; a single column if the lanes share it."""
+        responses = self.rows.responses
+        if 1 in (responses.shape[1], self.n_lanes):
+            return np.ascontiguousarray(responses[:, -1:])
+        lanes = np.minimum(strip * self._width + np.arange(self._width), self.n_lanes - 1)
+        return np.ascontiguousarray(responses[:, lanes])
+
+    def _evaluate_strip(
+        self, y: Floats, held_out_in: Ints, used: Bools, scanned: Bools
+    ) -> tuple[Floats, Floats]:
         def evaluate_part(part: int) -> tuple[Floats, Floats]:
             worker, chunks = self._idle.pop(), self.rows.design.chunks[part :: self._parts]
-            result = worker.evaluate(chunks, self._coefficients, held_out_in, used, scanned)
+            result = worker.evaluate(chunks, y, self._coefficients, held_out_in, used, scanned)
             self._idle.append(worker)
             return result
 
@@ -97,7 +108,13 @@ class _Worker:
         self._means, self._losses = aligned(2, ROWS_AT_A_TIME * width)
 
     def evaluate(
-        self, chunks: Sequence[Chunk], coefficients: Floats, held_out_in: Ints, used: Bools, scanned: Bools
+        self,
+        chunks: Sequence[Chunk],
+        responses: Floats,
+        coefficients: Floats,
+        held_out_in: Ints,
+        used: Bools,
+        scanned: Bools,
     ) -> tuple[Floats, Floats]:
         rows, n_free = self._rows, self._rows.free.shape[1]
         sums, gradient = np.zeros((2, coefficients.shape[1])), np.zeros(coefficients.shape)
@@ -106,7 +123,7 @@ class _Worker:
             free, eta = rows.free[at], self._eta[: at.stop - at.start]
             _start_predictor(free, rows.offset[at], coefficients, eta)
             rows.design.predict(chunk, used, coefficients[n_free:], eta, self._scratch)
-            y, weights = rows.y[at], rows.weights[at]
+            y, weights = responses[at], rows.weights[at]
             take_residuals(rows.loss.code, y, weights, held_out_in[at], eta, self._means, self._losses, sums)
             _correlate_free(free, eta, gradient)
             rows.design.correlate(chunk, scanned, eta, gradient[n_free:], self._scratch)

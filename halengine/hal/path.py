@@ -25,7 +25,8 @@ class Path:
 
     `X` lies in [0, 1], and may be sparse. `folds` labels the rows from 0; lane v leaves fold v out, and the
     last is the full sample. The intercept and the `unpenalised` columns are not penalised. `penalties` scale
-    alpha, by block or by lane and block; an infinite one bars the block. No result depends on `n_jobs`.
+    alpha, by block or by lane and block; an infinite one bars the block. `y` may have a column for each
+    lane. No result depends on `n_jobs`.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class Path:
             raise InputError("folds must give each row a whole number, counting from 0.")
         self.basis, self.n_folds = basis, 0 if folds is None else int(labels.max(initial=0)) + 1
         self._prices, self._n_jobs = _prices(penalties, self.n_folds + 1, len(basis.blocks)), max(n_jobs, 1)
+        if np.ndim(y) == 2 and np.shape(y)[1] != self.n_folds + 1:
+            raise InputError("y must be one column, or one for each fold and one for the full sample.")
         design = Design(basis, X, self.n_folds, self._n_jobs)
         self._rows = Rows(design, LOSSES[loss], y, weights, offset, unpenalised)
         self._n_free = self._rows.free.shape[1]

@@ -25,12 +25,13 @@ class Rows:
         unpenalised: Floats | None,
     ) -> None:
         n = design.X.shape[0]
-        y, offset = _checked("y", y, n), np.zeros(n) if offset is None else _checked("offset", offset, n)
+        responses = _checked("y", y, n, ndim=2) if np.ndim(y) == 2 else _checked("y", y, n)[:, None]
+        y, offset = responses[:, -1].copy(), np.zeros(n) if offset is None else _checked("offset", offset, n)
         weights = np.ones(n) if weights is None else _checked("weights", weights, n)
         extra = np.empty((n, 0)) if unpenalised is None else _checked("unpenalised", unpenalised, n, ndim=2)
         if weights.min() < 0 or weights.max() == 0:
             raise InputError("Weights must not be negative, and at least one row must have weight.")
-        if y.min() < loss.bounds[0] or y.max() > loss.bounds[1]:
+        if responses.min() < loss.bounds[0] or responses.max() > loss.bounds[1]:
             raise InputError(f"With this loss, y must lie between {loss.bounds[0]} and {loss.bounds[1]}.")
         self.design, self.loss, self.weights = design, loss, weights / weights.sum()
 
@@ -41,6 +42,8 @@ class Rows:
 
         self._shift = float(self._mean(y - offset)) if loss.quadratic else 0.0
         self.y, self.offset = (y - offset - self._shift, np.zeros(n)) if loss.quadratic else (y, offset)
+        self.responses = responses - offset[:, None] - self._shift if loss.quadratic else responses
+        """One column for all lanes, or one for each. The last is `y`."""
         self.scale = float(np.sqrt(self._mean(self.y**2))) + 1e-4 * abs(self._shift) or 1.0
         """The size of a typical residual, against which a gradient is rounding error or not."""
 

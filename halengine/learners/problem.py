@@ -42,6 +42,11 @@ class Problem:
     offset: Floats | None = None
     grid: dict[str, Floats] | None = None
     """Candidate knots by feature name, from `quantile_grid`. Those absent are computed from `X`."""
+    responses: Floats | None = None
+    """If each fit has a response of its own: a column for each fold's, then the full sample's.
+
+    `y` is then each row's response in the fit that leaves it out, by which predictions are judged.
+    """
 
     def counted(self) -> Self:
         """Without the rows of no weight."""
@@ -54,6 +59,7 @@ class Problem:
             folds=self.folds[kept],
             weights=self.weights[kept],
             offset=None if self.offset is None else self.offset[kept],
+            responses=None if self.responses is None else self.responses[kept],
         )
 
 

@@ -76,7 +76,10 @@ class SklearnFit:
         counted = np.ones(len(problem.y), bool) if problem.weights is None else problem.weights > 0
         rows = counted & (problem.folds != left_out)
         rows = rows if rows.any() else counted
-        X, y = problem.X[rows], problem.y[rows]
+        X, y = (
+            problem.X[rows],
+            (problem.y if problem.responses is None else problem.responses[:, left_out])[rows],
+        )
         model = clone(self._template) if X.shape[1] and np.ptp(y) > 0 else dummy.DummyRegressor()
         extra = {}
         if problem.weights is not None and np.ptp(problem.weights[rows]) > 0:
@@ -112,7 +115,7 @@ def _is_search(model: Any) -> bool:
 
 
 def _template(settings: Sklearn, problem: Problem) -> Any:
-    binary = bool(np.isin(problem.y, (0, 1)).all())
+    binary = bool(np.isin(problem.y if problem.responses is None else problem.responses, (0, 1)).all())
     if settings.estimator is not None:
         if is_classifier(settings.estimator) and not (
             binary and hasattr(settings.estimator, "predict_proba")

@@ -128,7 +128,9 @@ class Screen:
 
     def _residuals(self, last: Pass, lane: int) -> Floats:
         rows = self._rows
-        return self._shares[lane] * (rows.y - LOSSES[rows.loss].mean(rows.link(last.lasso.solution, lane)))
+        return self._shares[lane] * (
+            rows.response(lane) - LOSSES[rows.loss].mean(rows.link(last.lasso.solution, lane))
+        )
 
     @cached_property
     def _centred_squares(self) -> Matrix:

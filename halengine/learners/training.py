@@ -29,6 +29,8 @@ class Rows:
     n_jobs: int
     observations: float
     """How many these rows stand for, however they are merged or sampled."""
+    responses: Floats | None = None
+    """By lane, if each has its own. `y` is then that of the lane which leaves the row out."""
 
     @classmethod
     def of(cls, problem: Problem, scaled: Matrix, linear: Floats, n_jobs: int = 1) -> tuple[Self, Ints]:
@@ -45,6 +47,8 @@ class Rows:
         rows = cls(
             scaled, linear, problem.y, problem.loss, folds, weights, problem.offset, n_jobs, observations
         )
+        if problem.responses is not None:
+            return replace(rows, responses=problem.responses[:, [*np.flatnonzero(filled), -1]]), lanes
         return rows.merged(), lanes
 
     def __len__(self) -> int:
@@ -105,6 +109,9 @@ class Rows:
     def dense(self) -> Self:
         return replace(self, scaled=as_dense(self.scaled))
 
+    def response(self, lane: int) -> Floats:
+        return self.y if self.responses is None else self.responses[:, lane]
+
     def link(self, solution: Solution, lanes: Ints | int) -> Floats:
         link = solution.predict(self.scaled, self.linear, lanes)
         return link if self.offset is None else link + self.offset
@@ -156,7 +163,7 @@ def run_lasso(
     path = Path(
         basis,
         rows.scaled,
-        rows.y,
+        rows.y if rows.responses is None else rows.responses,
         loss=rows.loss,
         folds=rows.folds,
         weights=rows.weights,

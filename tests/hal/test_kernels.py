@@ -66,7 +66,7 @@ def test_the_series_agree_with_the_c_library(name):
     loss, eta = LOSSES[name], np.linspace(-40, 40, 4004).reshape(-1, 4)
     y, residuals, sums = np.zeros(len(eta)), eta.copy(), np.zeros((2, 4))
     room = aligned(2, ROWS_AT_A_TIME * 4)
-    take_residuals(loss.code, y, y + 1, np.full(len(y), -1), residuals, *room, sums)
+    take_residuals(loss.code, y[:, None].copy(), y + 1, np.full(len(y), -1), residuals, *room, sums)
     np.testing.assert_allclose(-residuals, loss.mean(eta), rtol=1e-13)
     np.testing.assert_allclose(sums[0], loss.value(0, eta).sum(axis=0), rtol=1e-13)
 

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from halengine.arrays import Tables
+from halengine.arrays import Ints, Tables
+from halengine.cohort.cells import as_text
 from halengine.cohort.source import EXCLUDED, FILE, ROW
 from halengine.errors import InputError
 from halengine.ingest import fuse
@@ -49,14 +50,18 @@ class Pseudonymised:
 
     def _snapshot(self, source: str, tables: Tables) -> Tables:
         study, own = self._record["study"], (self._cohort["source"] == source).to_numpy()
-        rows = tables["row_source"].take(self._cohort["source_row"][own]).reset_index(drop=True)
+        places, patients = self._cohort["source_row"][own].to_numpy(), np.flatnonzero(own)
+        if study.get("period"):
+            later, whose = _later_rows(tables["row_source"], study["id"], places)
+            places, patients = np.append(places, later), np.append(patients, patients[whose])
+        rows = tables["row_source"].take(places).reset_index(drop=True)
         rows = rows.drop(columns=[FILE, ROW, EXCLUDED], errors="ignore")
         replaced = {}
         # A cluster that is also a covariate, such as a site, is analysed by its name.
         if study["cluster"] and study["cluster"] not in (*study["covariates"], study["treatment"]["column"]):
-            replaced[study["cluster"]] = _labels("cluster", self._cohort["cluster"].to_numpy())[own]
+            replaced[study["cluster"]] = _labels("cluster", self._cohort["cluster"].to_numpy())[patients]
         if study["id"]:
-            replaced[study["id"]] = _labels("anon", pd.factorize(self._cohort["id"])[0])[own]
+            replaced[study["id"]] = _labels("anon", pd.factorize(self._cohort["id"])[0])[patients]
         for name, values in replaced.items():
             rows[name] = values
         for name in rows.select_dtypes("category"):
@@ -94,6 +99,17 @@ class Pseudonymised:
                 "This run cannot be exported: its analysed rows alone, with their ids replaced, do not give "
                 "the same cohort. This is a fault in halengine. The run can still be verified in its store."
             )
+
+
+def _later_rows(table: pd.DataFrame, column: str, firsts: Ints) -> tuple[Ints, Ints]:
+    """With periods: the other eligible rows of these patients, and the place in `firsts` of each one's."""
+    codes, distinct = pd.factorize(table[column], use_na_sentinel=False)
+    ids = pd.factorize(np.array([as_text(value) for value in distinct]))[0][codes]
+    whose = pd.Index(ids[firsts]).get_indexer(ids)
+    whose[firsts] = -1
+    rows = np.flatnonzero((whose >= 0) & (table[EXCLUDED].isna() if EXCLUDED in table else True))
+    rows = rows[np.argsort(whose[rows], kind="stable")]
+    return rows, whose[rows]
 
 
 def _labels(prefix: str, codes: np.ndarray) -> pd.api.extensions.ExtensionArray:

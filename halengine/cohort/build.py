@@ -16,6 +16,7 @@ from halengine.cohort.covariates import read_covariate
 from halengine.cohort.outcomes import read_outcome, settle_type
 from halengine.cohort.patterns import spelt_out
 from halengine.cohort.people import admit, check_distinct, order_by_id, read_clusters, read_weights
+from halengine.cohort.periods import Periods, for_folds
 from halengine.cohort.repeats import check_repeats
 from halengine.cohort.screen import Columns, redundant
 from halengine.cohort.source import Source, arms_hidden
@@ -36,14 +37,18 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     study = spelt_out(study, [str(header) for header in next(iter(frames.values())).columns])
     problems, findings = list(roles.declaration_problems(study)), list(earlier)
     sources = _admit_sources(study, frames, problems, findings)
+    periods = Periods.read(sources) if study.period else None
     layout = Layout(
         treatment=study.treatment.column,
         arms=tuple(map(as_text, arm_labels(study.treatment))),
-        outcomes=tuple(settle_type(outcome, sources[0]) for outcome in study.outcomes),
+        outcomes=periods.outcomes
+        if periods
+        else tuple(settle_type(own, sources[0]) for own in study.outcomes),
         trial=study.trial,
         design=study.design,
         target=study.target,
         repeats=study.repeats,
+        **(periods.layout if periods else {}),
     )
     parts = [_read_source(study, layout, source, place) for place, source in enumerate(sources)]
     if study.id:
@@ -55,11 +60,14 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     categorical = set(study.categorical)
     covariates = {name: read_covariate(sources, name, name in categorical) for name in study.covariates}
     refuse(problems)
+    if periods:
+        parts[0] |= periods.columns
+        covariates |= periods.first_values
     for source, part in zip(sources, parts, strict=True):
         findings += [] if source.is_target else check_repeats(source, layout, part)
     populations = _populations(study, layout, parts)
     refuse([*problems, *roles.data_problems(layout, populations[0], covariates)])
-    folds = draw_folds(study, layout, populations, findings)
+    folds = draw_folds(study, layout, for_folds(layout, populations), findings)
     columns = _stack(populations) | {f"fold.{repeat}": labels for repeat, labels in enumerate(folds)}
     spans = [slice(*ends) for ends in pairwise(accumulate(map(len, sources), initial=0))]
     arms = [
@@ -165,7 +173,7 @@ def _read_source(study: Study, layout: Layout, source: Source, place: int) -> di
     if study.treatment.probability and not source.external:
         chances = read_chances(source, study.treatment)
         columns |= {f"probability.{arm}": chance.copy() for arm, chance in enumerate(chances.T)}
-    for outcome in layout.outcomes:
+    for outcome in () if study.period else layout.outcomes:
         columns |= read_outcome(source, outcome)
     return columns | ids
 

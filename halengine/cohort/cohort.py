@@ -16,6 +16,7 @@ Its columns, of which the first four are always present (`dose` takes the place 
 | `event.<name>` | For a time to event: 0 for censoring, 1 for the event, 2 for a competing event |
 | `exposure.<name>` | For a count: the time at risk. It may be missing where the count is |
 | `covariate.<name>` | Floats or pandas categories, with their gaps |
+| `period.*`, `visit.*` | With `period`: see `halengine.cohort.periods` |
 """
 
 from collections.abc import Sequence
@@ -51,6 +52,10 @@ class Layout(Settings):
     """In a single-arm study no row is `external`: the sources are compared as the arms of one cohort."""
     target: str | None = None
     """The source that is the target population. Its rows are the `external` ones, and have no arm."""
+    period: str | None = None
+    """What periods are called, if the study has them."""
+    periods: tuple[float, ...] = ()
+    """Their values, up to the last horizon."""
     repeats: int | None = None
     """The number of splits to average, if the study fixes it. Otherwise a fit takes what it needs."""
 
@@ -101,7 +106,8 @@ class Cohort:
 
     def select(self, wanted: Sequence[str]) -> "Cohort":
         """Only the wanted columns, of those present. A name that ends in a dot is a prefix."""
-        prefixes = tuple(name for name in wanted if name in ("covariate.", "fold.", "probability."))
+        families = ("covariate.", "fold.", "probability.", "period.")
+        prefixes = tuple(name for name in wanted if name in families or name.startswith("visit."))
         names = [name for name in self.frame.columns if name in wanted or name.startswith(prefixes)]
         outcomes = tuple(item for item in self.layout.outcomes if f"outcome.{item.name}" in names)
         layout = self.layout.model_copy(update={"outcomes": outcomes})

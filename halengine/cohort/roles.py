@@ -27,7 +27,7 @@ def declaration_problems(study: Study) -> Iterator[str]:
             if fold(name) == fold(study.treatment.column):
                 yield f"{name!r} is both the treatment and an outcome. Correct one of the two."
             roles[name] = "outcome"
-    listed = set(study.covariates)
+    listed = {*study.covariates, *study.time_varying}
     taken = {fold(name): role for name, role in roles.items() if name}
     for name in study.covariates:
         if fold(name) in taken:

@@ -14,6 +14,7 @@ from halengine.cohort.advice import FOR_FILES, Advice, advice_for
 from halengine.cohort.cells import SHEET_ERRORS, Cells, Kind, as_number, fold, kind_of
 from halengine.errors import did_you_mean
 from halengine.results.findings import Finding, note
+from halengine.spec.periods import period_columns
 from halengine.spec.study import Study
 
 # A reader may add these columns, to say where each row was found and why it is not eligible.
@@ -42,7 +43,9 @@ def columns_used(study: Study, *, external: bool = False, target: bool = False) 
     outcomes = [name for item in study.outcomes for name in item.columns]
     treatment = None if arms_hidden(study, external=external) else study.treatment.column
     names = [study.id, treatment, *outcomes, *study.covariates, study.weights, study.cluster]
-    return [name for name in dict.fromkeys([*names, *chances]) if isinstance(name, str)]
+    return [
+        name for name in dict.fromkeys([*names, *chances, *period_columns(study)]) if isinstance(name, str)
+    ]
 
 
 def arms_hidden(study: Study, *, external: bool) -> bool:

@@ -16,6 +16,9 @@ from halengine.estimation.intervals.wald import Interval
 from halengine.estimation.methods.method import Method
 from halengine.estimation.outcomes.kind import OutcomeKind
 from halengine.estimation.part import Answer, Part
+from halengine.estimation.periods.adherence import Adherence
+from halengine.estimation.periods.method import OverTime
+from halengine.estimation.periods.outcome import OverPeriods
 from halengine.estimation.populations import Population
 from halengine.estimation.support import AXES, refusal
 from halengine.estimation.testing import non_inferior
@@ -53,11 +56,17 @@ class Analysis(AnalysisKeys, Step):
 
     @property
     def kind(self) -> OutcomeKind:
-        return part("outcome", self.outcome_type)(self)
+        plain = part("outcome", self.outcome_type)(self)
+        return OverPeriods(self, plain, self.regimes) if self.regimes else plain
 
     @property
     def method(self) -> Method:
-        return part("estimator", self.estimator)(self)
+        plain = part("estimator", self.estimator)(self)
+        return OverTime(self, plain, self.regimes) if self.regimes else plain
+
+    @property
+    def regimes(self) -> Adherence | None:
+        return None if self.adherence is None else part("adherence", self.adherence)(self)
 
     @property
     def bounds(self) -> Interval:
@@ -70,7 +79,7 @@ class Analysis(AnalysisKeys, Step):
     @property
     def parts(self) -> list[Part]:
         return [
-            *filter(None, [self.borrower]),
+            *filter(None, [self.borrower, self.regimes]),
             self.method,
             self.kind,
             self.question,
@@ -154,9 +163,10 @@ class Analysis(AnalysisKeys, Step):
         return tables
 
     def _withheld(self, cohort: Cohort, reason: str) -> Answer:
-        control, *treated = cohort.layout.arms or ("",)
+        arms = [own.name for own in self.regimes.regimes(cohort)] if self.regimes else cohort.layout.arms
+        control, *treated = arms or ("",)
         labels = [f"{arm} vs {control}" for arm in treated] or ["mean"]
-        labels = list(cohort.layout.arms) if self.question.scale == "none" else labels
+        labels = list(arms) if self.question.scale == "none" else labels
         figures = dict.fromkeys(("estimate", "std_error", "lower", "upper", "p_value"), np.nan)
         finding = unsupported("too_thin", f"{self.outcome!r} is not estimated. {reason}")
         return Answer({"estimates": pd.DataFrame({"contrast": labels, **figures})}, [finding])

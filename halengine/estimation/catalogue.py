@@ -18,6 +18,7 @@ from halengine.estimation.outcomes.measured import Binary, Continuous
 from halengine.estimation.outcomes.median import Median
 from halengine.estimation.outcomes.time_to_event import TimeToEvent
 from halengine.estimation.part import Part
+from halengine.estimation.periods.adherence import Initial, Sustained
 from halengine.estimation.single_arm import SingleArm
 from halengine.estimation.target import Target, WithTarget
 
@@ -62,6 +63,8 @@ PARTS: list[type[Part]] = [
     Bounded,
     Adaptive,
     AdaptiveSelecting,
+    Sustained,
+    Initial,
     Wald,
     Sequential,
     Bootstrap,

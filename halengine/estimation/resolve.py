@@ -60,6 +60,7 @@ def _resolve(
     if str(keys.get("name")) in taken:
         raise InputError(f"Two analyses are named {keys['name']!r}. Give each its own name.")
     words = [choice["estimand"], choice["estimator"], *([keys["outcome"]] if len(study.outcomes) > 1 else [])]
+    words += ["initial"] * (choice["adherence"] == "initial")
     name = next(
         n
         for n in _names("_".join(words), keys.get("by"), keys.get("population"))
@@ -77,7 +78,7 @@ def _resolve(
 
 
 def _unknown_covariates(analysis: Analysis, study: Study, cohort: Cohort) -> list[str]:
-    known = [*study.covariates, *cohort.covariates.columns, study.treatment.column]
+    known = [*study.covariates, *study.time_varying, *cohort.covariates.columns, study.treatment.column]
     return [
         problem
         for role, learner in analysis.learners
@@ -100,7 +101,13 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
     design = next(name for name in choices("design") if part("design", name).suits(cohort))
     given = {"design": design, "outcome": cohort.outcome(keys["outcome"]).type}
     choice: dict[str, Any] = {axis: keys.get(axis) for axis in AXES} | given
-    offered = alternatives(given, "estimand")
+    if study.period:
+        choice["adherence"] = choice["adherence"] or "sustained"
+        if choice["borrowing"]:
+            raise InputError("A study with `period` cannot borrow from external data. Remove `borrowing`.")
+    elif choice["adherence"]:
+        raise InputError("`adherence` needs the study's `period`. Add that, or remove `adherence`.")
+    offered = alternatives(given | ({"adherence": "sustained"} if study.period else {}), "estimand")
     for axis, name in choice.items():
         if name is not None and (not isinstance(name, str) or name not in choices(axis)):
             # A near spelling of an estimand may be another question altogether.
@@ -111,6 +118,7 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
         setting = f"a {str(choice['outcome']).replace('_', '-')} outcome" + " and a dose" * (
             not cohort.layout.arms
         )
+        setting += " with `period`" * bool(study.period)
         remedy = f"Choose from {', '.join(offered)}." if offered else "Compare arms instead."
         asked = choice["estimand"] or "dose_response"
         raise InputError(f"The estimand {asked!r} is not available for {setting}. {remedy}")
@@ -135,7 +143,9 @@ def _companions(declared: list[Analysis], cohort: Cohort) -> list[dict[str, Any]
     companions: list[dict[str, Any]] = []
     for analysis in declared:
         question = {key: getattr(analysis, key) for key in ("outcome", "estimand", "population", "by", "at")}
-        question["summary"] = analysis.summary
+        question |= {
+            key: getattr(analysis, key) for key in ("summary", "adherence", "grace", "rules", "history")
+        }
         for changes in _beside(analysis, cohort):
             asked = question | changes
             others = [*(dict(other) for other in declared), *companions]
@@ -163,7 +173,7 @@ def _as_written(keys: dict[str, Any]) -> dict[str, Any]:
     written = {
         key: value
         for key, value in keys.items()
-        if key in AXES or value != Analysis.model_fields[key].default
+        if key in AXES or value != Analysis.model_fields[key].get_default(call_default_factory=True)
     }
     return written | ({"by": written["by"][0]} if len(written.get("by", ())) == 1 else {})
 

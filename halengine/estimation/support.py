@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping
 from halengine.errors import did_you_mean
 from halengine.estimation.catalogue import PARTS, choices, part
 from halengine.estimation.part import Part
+from halengine.estimation.periods.adherence import Sustained
 
 Choice = Mapping[str, str | None]
 """A part's name for each axis; None where the axis is not used."""
 
-AXES = ("outcome", "estimand", "population", "estimator", "borrowing", "interval")
+AXES = ("outcome", "estimand", "population", "estimator", "borrowing", "adherence", "interval")
 ALWAYS = ("name", "role", "learners", "alpha", "seed", "planned_size", "planned_std_errors", *AXES)
 """The keys that every analysis takes."""
 GIVEN = ("design", "outcome")
@@ -23,7 +24,7 @@ def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
         remedies = [
             f"`{axis}` from {', '.join(others)}"
             for axis in clash
-            if axis not in GIVEN and (others := alternatives(choice, axis))
+            if axis not in (*GIVEN, "adherence") and (others := alternatives(choice, axis))
         ]
         remedy = f"Choose {', or '.join(remedies)}." if remedies else f"Remove `{first}`."
         return f"T{_named(choice, first)[1:]} is not available with {_named(choice, second)}. {remedy}"
@@ -39,7 +40,12 @@ def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
             blamed = blamed or [
                 own for own in parts if any(key in o.keys for o in choices(own.axis).values())
             ]
-            place = _named(choice, blamed[0].axis) if blamed else "an analysis that does not borrow"
+            unused = (
+                "a study with no `period`" if key in Sustained.keys else "an analysis that does not borrow"
+            )
+            place = _named(choice, blamed[0].axis) if blamed else unused
+            if key in Sustained.keys and choice.get("adherence"):
+                place = f"the adherence {choice['adherence']!r}"
             return f"The key {key!r} does not apply to {place}. Remove it."
     return None
 
@@ -67,12 +73,14 @@ def _clash(choice: Choice) -> tuple[str, str] | None:
     for own in _parts(choice):
         for axis, name in choice.items():
             if name is not None and not own.goes_with(axis, name):
-                return (axis, own.axis) if own.axis in GIVEN else (own.axis, axis)
+                return (axis, own.axis) if own.axis in (*GIVEN, "adherence") else (own.axis, axis)
     return None
 
 
 def _named(choice: Choice, axis: str) -> str:
     name = str(choice[axis])
+    if axis == "adherence":
+        return "a study with `period`"
     if axis == "design":
         return part(axis, name).noun
     return f"a {name.replace('_', '-')} outcome" if axis == "outcome" else f"the {axis} {name!r}"

@@ -12,6 +12,7 @@ from halengine.errors import did_you_mean
 from halengine.ingest.coding import Coding
 from halengine.ingest.eligibility import Criterion, criteria
 from halengine.ingest.raw import Wanted
+from halengine.spec.periods import rule_columns
 from halengine.spec.sources import EVERY_COLUMN, Files, Source, StudyFile
 from halengine.spec.study import Label
 
@@ -120,13 +121,14 @@ class Request:
             item.column or item.status: [*(item.event or ()), *(item.competing or ()), *(item.censored or ())]
             for item in study.outcomes
         }
-        named[treatment.column] = [treatment.control, *treatment.treated]
+        for column in (treatment.column, *rule_columns(study)):
+            named[column] = [treatment.control, *treatment.treated]
         return replace(
             self.stored_coding(self.header(name), self.source),
             recode=self._setting(self.source.recode, name) or {},
             scale=self._setting(self.source.scale, name),
             named_values=[value for value in named.get(name, ()) if value is not None],
-            prefers_labels=self.is_covariate(name),
+            prefers_labels=self.is_covariate(name) or name in study.time_varying,
         )
 
     def stored_coding(self, header: str, options: Files) -> Coding:

@@ -40,6 +40,8 @@ class Training:
     person: Ints
     """Each row's position in the cohort, which gives it a fold and a weight."""
     offset: Floats | None = None
+    responses: Floats | None = None
+    """As in `Problem`."""
 
 
 @dataclass(frozen=True)
@@ -144,10 +146,15 @@ class Nuisance(Step):
         weights = cohort.weights[training.person] if "weight" in cohort.frame else None
         folds, grid = cohort.folds[repeat][training.person], read_grid(inputs["knots"])
         X, y = training.X, training.y
-        return Problem(X, training.features, y, training.loss, folds, weights, training.offset, grid)
+        return Problem(
+            X, training.features, y, training.loss, folds, weights, training.offset, grid, training.responses
+        )
 
     def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
         return fit_learner(learner, problem, self.seed)
+
+    def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
+        return {"row_predictions": models.table(self.scenarios(cohort, inputs))}
 
     def unless_hal(self, cohort: Cohort, user: str) -> list[str]:
         """The problem, if `user` cannot call `hal_path`."""
@@ -196,7 +203,7 @@ class Nuisance(Step):
         if inverted and isinstance(learner, Hal) and learner.adapts and not learner.monotone:
             ensemble = ensemble.balanced(problem, np.mean(fitted, axis=0), inverted, factors)
         tables["fits"] = tables["fits"].assign(splits=len(models))
-        tables["row_predictions"] = ensemble.table(self.scenarios(cohort, inputs))
+        tables |= self.predicted(ensemble, cohort, inputs)
         if self.member is not None:
             tables["row_training"] = pd.DataFrame({"held_out": np.mean(fitted, axis=0)})
         return tables

@@ -168,6 +168,18 @@ def _curves(rows: list[Row], least: int) -> None:
                     _blank(row, "at_risk")
 
 
+def _periods(rows: list[Row], least: int) -> None:
+    """Two counts of one arm's followers differ by those who left. Unweighted, so do the effective sizes."""
+    for own in groups(rows, "arm", "subgroup"):
+        first = landmarks(row["period"] for row in own)
+        keep_apart(
+            sorted(own, key=lambda row: (row["period"] not in first, row["period"])), "following", least
+        )
+        for row in own:
+            if row["following"] is None or is_small(row["following"], least):
+                _blank(row, "effective_size", "largest_weight")
+
+
 def _weights(rows: list[Row], least: int) -> None:
     for row in rows:
         if is_small(row["rows"], least):
@@ -210,6 +222,7 @@ RULES: dict[str, Callable[[list[Row], int], None]] = {
     "arm_means": _arm_means,
     "estimates": _sizes,
     "curves": _curves,
+    "periods": _periods,
     "weights": _weights,
     "external_bias": _external_bias,
     "findings": _findings,

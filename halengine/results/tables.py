@@ -127,6 +127,14 @@ TABLES = {
         "tipping_point_in_adjustments gap_lower gap_upper"
     ),
     "missing_outcomes": result(f"{_CONTRAST} arm:text missing_share shift_to_tip"),
+    # Treatment over time
+    "periods": result(
+        f"{_ARM} period following:people effective_size largest_weight extrapolated_share supported:flag",
+        describes=True,
+    ),
+    "period_balance": result(
+        f"{_ARM} period leaving:text covariate:text level:text smd_before smd_after", describes=True
+    ),
     # External data
     "fusion": result(
         f"{_CONTRAST} estimate lower upper trial_estimate trial_lower trial_upper n_trial:people width_ratio "
@@ -167,6 +175,7 @@ TABLES = {
     "row_periods": patients("end"),
     "row_training": patients("person:integer y loss:text held_out"),
     "row_predictions": patients(),
+    "row_lanes": patients(),
     "row_link_*": patients("link"),
     "row_design_*": patients(),
     "row_scenario_*": patients(),

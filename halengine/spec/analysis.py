@@ -37,6 +37,8 @@ class AnalysisKeys(Settings):
     borrowing: str | None = None
     """How a trial uses its external data."""
     interval: str = "wald"
+    adherence: str | None = None
+    """With `period`: 'sustained' compares each arm throughout, and 'initial' the first period's arms."""
     learners: Learners
     alpha: Annotated[float, Field(gt=0, lt=0.5)]
     seed: Annotated[int, Field(ge=0, lt=2**32)]
@@ -50,6 +52,12 @@ class AnalysisKeys(Settings):
     """Pairs of a dose and its reference. By default each of `at` against the first, or else the quartiles."""
     summary: Literal["risk", "rmst"] = "risk"
     """For 'cate' of a time to event: the difference in risks, or in restricted means."""
+    grace: Annotated[int, Field(ge=1)] = 1
+    """The number of periods within which treatment must start."""
+    rules: dict[str, str] = Field(default_factory=dict)
+    """By name, the column that gives each rule's treatment in each period. The last is the reference."""
+    history: Annotated[int, Field(ge=0)] = 1
+    """How many earlier periods' time-varying covariates the fits see, beside the current and the first."""
     causal_gap: tuple[float, float] | None = None
     """The range in which unmeasured bias is believed to lie; on the log scale for ratios."""
     margin: float | None = None

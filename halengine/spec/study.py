@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, model
 from halengine.spec.analysis import Learners
 from halengine.spec.base import Settings, listed
 from halengine.spec.gates import Gates
+from halengine.spec.periods import StartStop, period_problems
 from halengine.spec.simulation import Simulation
 
 Label = bool | int | float | str
@@ -20,6 +21,11 @@ MIN_CELL = 5
 
 def _long_form(given: Any) -> Any:
     return {"column": given} if isinstance(given, str) else given
+
+
+def _clock(given: Any) -> Any:
+    """Settled here, so that a mistake in the table is not also reported as a mistake in a name."""
+    return StartStop.parse(given) if isinstance(given, dict) else given
 
 
 def _short_form(labels: tuple[Label, ...]) -> Any:
@@ -83,8 +89,8 @@ class Outcome(Settings):
     """The least and greatest value that a continuous outcome can take."""
     time: str | None = None
     status: str | None = None
-    horizon: Annotated[float, Field(gt=0)] | None = None
-    """The end of the comparison, in the units of `time`."""
+    horizon: Annotated[float, Field(ge=0)] | None = None
+    """The end of the comparison, in the units of `time`; with the study's `period`, one of its values."""
     name: str = ""
     """How analyses and results refer to this outcome. Defaults to `column` or `time`."""
     units: str | None = None
@@ -94,7 +100,13 @@ class Outcome(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         timing = {"time": self.time, "status": self.status, "horizon": self.horizon}
-        if self.type == "time_to_event" or any(value is not None for value in timing.values()):
+        by_period = self.column and self.horizon is not None and not (self.time or self.status)
+        if by_period and self.type == "time_to_event":
+            if self.bounds:
+                raise ValueError("a time-to-event outcome takes no `bounds`")
+        elif self.type == "time_to_event" or (not by_period and any(v is not None for v in timing.values())):
+            if self.horizon == 0:
+                raise ValueError("the `horizon` of a time to event must be greater than 0")
             absent = [f"`{key}`" for key, value in {**timing, "event": self.event}.items() if value is None]
             if absent:
                 raise ValueError(f"a time-to-event outcome also needs {', '.join(absent)}")
@@ -159,6 +171,10 @@ class Study(Settings):
     negative_control: Outcomes = ()
     """Outcomes that treatment cannot affect; the first analysis is repeated on each."""
     id: str | None = None
+    period: Annotated[str | StartStop | None, BeforeValidator(_clock)] = None
+    """With a row for each `id` and period: the period's column, or the columns of start-stop rows."""
+    time_varying: Columns = ()
+    """Columns measured at the start of each period, before that period's treatment."""
     weights: str | None = None
     """A column of sampling weights."""
     cluster: str | None = None
@@ -203,6 +219,8 @@ class Study(Settings):
         if any(outcome.margin for outcome in self.outcome):
             raise ValueError("`margin` belongs to a `negative_control`: remove it from `outcome`")
         self._check_design()
+        if problems := list(period_problems(self)):
+            raise ValueError(". ".join(problems))
         self._outcome_columns = tuple(name for outcome in self.outcomes for name in outcome.columns)
         return self
 

@@ -35,7 +35,7 @@ def cause_table(result: Result, inference: Inference) -> pd.DataFrame:
     """Each cause's risk and the time lost to it: in each arm, and as differences."""
     parts = []
     for cause in CAUSES:
-        for measure in ("risk", "time_lost"):
+        for measure in (own for own in ("risk", "time_lost") if f"{cause}.{own}" in result.scores.beside):
             means = result.beside(f"{cause}.{measure}", floor=not result.weights.normalised)
             if cause == "event" and np.array_equal(means.values, result.means.values):
                 means = result.means
@@ -75,14 +75,14 @@ def _curves(result: Result, inference: Inference) -> Iterator[pd.DataFrame]:
         at_risk = members.sum() - np.searchsorted(np.sort(risks.follow_up.time[members]), times)
         size = effective_size(weights.cohort.weights[members]) / members.sum()
         described = {"x": times, "contrast": label}
-        survival = _with_exact_ends(
+        survival = with_exact_ends(
             survival_intervals(curve(f"survival.{column}"), inference), at_risk * size, inference
         )
         yield survival.assign(estimand="survival", at_risk=at_risk, **described)
         for cause in CAUSES if risks.competes else ():
             risk = curve(f"{cause}.{column}")
             spared = survival_intervals(replace(risk, values=1 - risk.values), inference)
-            table = _with_exact_ends(spared, at_risk * size, inference)
+            table = with_exact_ends(spared, at_risk * size, inference)
             flipped = {new: 1 - table[old] for pair in LIMITS for new, old in (pair, pair[::-1])}
             yield table.assign(
                 estimate=1 - table["estimate"], **flipped, estimand="incidence", group=cause, **described
@@ -93,7 +93,7 @@ def _curves(result: Result, inference: Inference) -> Iterator[pd.DataFrame]:
             yield table.assign(estimand="rmst", x=times, contrast=f"{label} vs {labels[0]}")
 
 
-def _with_exact_ends(table: pd.DataFrame, at_risk: Floats, inference: Inference) -> pd.DataFrame:
+def with_exact_ends(table: pd.DataFrame, at_risk: Floats, inference: Inference) -> pd.DataFrame:
     """Where the curve is at 0 or 1 it has no variance, so the exact binomial limit is used."""
     survival = table["estimate"].to_numpy()
     size = np.maximum(np.where(survival == 1, at_risk, at_risk[np.argmin(survival > 1e-12) - 1]), 1)

@@ -34,6 +34,15 @@ EMPTY_FLOW = """
 import halengine.flows, prefect
 prefect.flow(name="empty")(lambda: None)()
 """
+EMPTY_COMMAND = """
+import gc
+gc.set_threshold(100_000)
+from halengine.cli.runtime import prefect_api, prefect_environment
+with prefect_environment(), prefect_api():
+    import halengine.tasks, prefect
+    prefect.flow(name="empty")(lambda: None)()
+gc.freeze()
+"""
 ANALYSIS = """
 import sys, tomllib, halengine, pandas, pathlib
 path = pathlib.Path(sys.argv[1])
@@ -74,6 +83,21 @@ def overhead(folder: Path, env: dict[str, str]) -> pd.DataFrame:
     alone = {name: value for name, value in env.items() if not name.startswith("PREFECT_API")}
     patient = {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"}
     return pd.DataFrame([row("running already", env), row("started for the run", alone | patient)])
+
+
+def rerun(folder: Path, env: dict[str, str]) -> pd.DataFrame:
+    """CPU seconds of a run that finds every step in the store, beside those of a flow that does nothing."""
+    again = partial(halengine, "run", DATA / "nhefs/study.toml", unused(folder))
+    again(env=env)
+    alone = {name: value for name, value in env.items() if not name.startswith("PREFECT_API")}
+    return pd.DataFrame(
+        {
+            "server": server,
+            "empty_flow": cost(partial(python, EMPTY_COMMAND, env=variables), REPEATS).cpu_seconds,
+            "cached_rerun": cost(partial(again, env=variables), REPEATS).cpu_seconds,
+        }
+        for server, variables in {"running already": env, "private": alone}.items()
+    )
 
 
 def storage(folder: Path, rows: int) -> dict[str, object]:

@@ -24,7 +24,7 @@ INTERVALS = {
     "confidence sequence": ("sequence_lower", "sequence_upper"),
     "Wald at each look": ("lower", "upper"),
 }
-GROWING_ROWS = range(200, 1200, 50)
+GROWING_ROWS = range(200, 1200, 200)
 PATIENTS, ENROLMENT, HORIZON = 1000, 24, 6
 LOOK_MONTHS = range(9, 31, 3)
 SURVIVAL = {
@@ -127,7 +127,7 @@ def main() -> None:
         publish(page, "survival", misses(histories, survival_truth()))
         publish(page, "continuity", continuity(histories))
     if "growing" in (chosen.only or ["growing"]):
-        histories = replicate(growing, range(chosen.runs // 10), chosen.jobs)
+        histories = replicate(growing, range(chosen.runs // 4), chosen.jobs)
         publish(page, "growing", misses(histories, DESIGNS["continuous"].truth["ate"]))
 
 

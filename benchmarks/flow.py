@@ -164,6 +164,7 @@ def main() -> None:
         folder, env = Path(name), os.environ | variables | {"PREFECT_HOME": f"{name}/prefect"}
         tables = {
             "overhead": lambda: overhead(folder, env),
+            "rerun": lambda: rerun(folder, env),
             "storage": lambda: pd.DataFrame([storage(folder, rows) for rows in (1_000, 100_000, 1_000_000)]),
             "scaling": lambda: scaling(folder, env),
         }

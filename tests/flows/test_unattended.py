@@ -7,6 +7,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -15,6 +16,7 @@ from prefect.blocks.notifications import CustomWebhookNotificationBlock as Notif
 from halengine import InputError
 from halengine.cli import runtime
 from halengine.cli.launch import run_studies
+from halengine.flows import analyse_study
 from tests.conftest import ROOT
 from tests.flows.commands import PATIENCE, halengine
 from tests.flows.studies import patients
@@ -120,3 +122,9 @@ def test_a_read_only_output_folder_or_store_is_refused_in_one_message(read_only,
     for out, store, option in (read_only, tmp_path, "--out"), (tmp_path, read_only / "store", "--store"):
         with pytest.raises(InputError, match=f"may not write in .*{option}"):
             run_studies([tmp_path / "study.toml"], str(out), str(store), None, None)
+
+
+def test_a_scheduled_run_that_is_killed_has_its_failure_recorded_by_its_worker(tmp_path):
+    (hook,) = analyse_study.on_crashed_hooks
+    hook(analyse_study, SimpleNamespace(deployment_id="weekly", parameters={"out": str(tmp_path)}), None)
+    assert json.loads((tmp_path / "status.json").read_text())["state"] == "failed"

@@ -80,7 +80,7 @@ def test_a_project_with_its_own_flows_and_tasks_calls_ours_as_a_subflow(project,
     assert module.startswith(str(site))
     estimate = pytest.approx(project.estimates["estimate"][0])
     assert returned == [project.manifest["run_id"], "published", estimate, "held"]
-    children = [run for run in server.find("flow_runs") if run["parent_task_run_id"]]
+    children = [run for run in server.find("flow_runs", sort="START_TIME_DESC") if run["parent_task_run_id"]]
     assert sorted(run["state_name"] for run in children) == ["Completed", "Held"]
 
 

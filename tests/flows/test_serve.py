@@ -46,5 +46,5 @@ def test_serve_refreshes_on_schedule_tells_of_each_run_and_stops_cleanly(project
         command.wait(PATIENCE)
     eventually(lambda: not any(map(is_alive, children)))
     assert said.count("has no column 'absent ≥'") == said.count("the refresh failed") > 0
-    assert "Traceback" not in printed()
+    assert "Traceback" not in said
     assert (project.estimates["n"][0], project.status["state"]) == (300, "failed")

@@ -5,6 +5,7 @@ import os
 import queue
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,20 +19,22 @@ from halengine.cli import runtime
 from halengine.cli.launch import run_studies
 from halengine.flows import analyse_study
 from tests.conftest import ROOT
-from tests.flows.commands import PATIENCE, halengine
+from tests.flows.commands import PATIENCE, Command, eventually, halengine
 from tests.flows.studies import patients
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
 
 @pytest.fixture
-def alerts(server):
+def alerts(server, project):
     """The shipped automation, with a notification block that posts to this test."""
     received = queue.SimpleQueue()
 
     class Inbox(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if str(project.study) in alert["body"]:
+                received.put(alert)
             self.send_response(204)
             self.end_headers()
 
@@ -83,6 +86,25 @@ def test_a_held_or_failed_refresh_alerts_and_can_be_accepted_and_retracted(proje
     halengine("retract", project.out, "--store", project.store, "--reason", "A partial extract.")
     assert project.outputs["estimates.csv"] == good["estimates.csv"]
     halengine("verify", project.out, "--store", project.store)
+
+
+def pause_before_publishing(flag):
+    from halengine.refresh.attempt import Attempt
+
+    publish = Attempt.publish
+    Attempt.publish = lambda *given: (flag.touch(), eventually(lambda: not flag.exists()), publish(*given))[2]
+
+
+def test_a_slow_run_on_old_data_leaves_the_newer_report(project, server):
+    flag = project.folder / "paused"
+    slow = Command(*project.run, prepare=partial(pause_before_publishing, flag))
+    eventually(flag.exists)
+    halengine(*project.write(patients(400)).run)
+    newer = project.outputs, project.status
+    flag.unlink()
+    assert slow.wait().status == 0
+    assert (project.outputs, project.status) == newer
+    assert [run["state_name"] for run in server.flow_runs(project)] == ["Completed", "Superseded"]
 
 
 def redirect_as_on_windows():

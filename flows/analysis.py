@@ -19,7 +19,13 @@ from halengine.tasks.steps import share
 
 @flow(name="halengine-analysis", persist_result=False, on_crashed=[record_crash])
 def analyse_study(
-    study: str, out: str, store: str, jobs: int | None = None, dask: str | None = None, accept: bool = False
+    study: str,
+    out: str,
+    store: str,
+    jobs: int | None = None,
+    dask: str | None = None,
+    accept: bool = False,
+    word: bool = False,
 ) -> Run:
     """Estimate a study's effects and write its report. Returns the run's id, state and estimates.
 
@@ -32,12 +38,13 @@ def analyse_study(
         jobs: How many fits run at once. Defaults to the number of cores.
         dask: The address of a Dask scheduler, to run the fits on its workers.
         accept: Publish a refresh that would be held.
+        word: Write the report as a Word file too.
     """
     started, folder = start_of_attempt(), output_folder(study, out, store)
     with attempting(folder, started), discreetly("running the study"), ExitStack() as leases:
         intake = open_study(study, store)
         admitted, computed = admit(intake, leases), dict[str, StepRecord]()
-        attempt, run = Attempt(intake, folder, started, accept=accept), None
+        attempt, run = Attempt(intake, folder, started, accept=accept, word=word), None
         while run is None:  # Another run may publish while this one is fitting.
             look = attempt.screen()
             if isinstance(look, Run):

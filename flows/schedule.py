@@ -20,11 +20,17 @@ def _tell_of_crash(flow: Any, flow_run: Any, state: State[Any]) -> None:
 
 @flow(name="halengine-analysis", persist_result=False, on_crashed=[record_crash, _tell_of_crash])
 def refresh_study(
-    study: str, out: str, store: str, jobs: int | None = None, dask: str | None = None, accept: bool = False
+    study: str,
+    out: str,
+    store: str,
+    jobs: int | None = None,
+    dask: str | None = None,
+    accept: bool = False,
+    word: bool = False,
 ) -> Any:
     """One scheduled run, told to whoever watches `serve` as a summary or as one message."""
     try:
-        ending = analyse_study.fn(study, out, store, jobs, dask, accept)
+        ending = analyse_study.fn(study, out, store, jobs, dask, accept, word)
     except Exception as error:
         print(f"\n{moment(now())}: the refresh failed, and the report is unchanged. {error}", file=sys.stderr)
         raise

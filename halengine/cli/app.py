@@ -109,11 +109,12 @@ def run(
     jobs: Jobs = None,
     dask: Dask = None,
     accept: Annotated[bool, typer.Option("--accept", help="Publish a refresh that would be held.")] = False,
+    word: Annotated[bool, typer.Option("--word", help="Write the report as a Word file too.")] = False,
 ) -> None:
     """Estimate a study's effects and write its report."""
     from halengine.cli.launch import run_studies
 
-    if not run_studies(studies, out, store, jobs, dask, accept=accept):
+    if not run_studies(studies, out, store, jobs, dask, accept=accept, word=word):
         raise typer.Exit(HELD)
 
 

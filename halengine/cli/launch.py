@@ -28,7 +28,14 @@ DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE
 
 
 def run_studies(
-    studies: Sequence[Path], out: str, store: str, jobs: int | None, dask: str | None, *, accept: bool = False
+    studies: Sequence[Path],
+    out: str,
+    store: str,
+    jobs: int | None,
+    dask: str | None,
+    *,
+    accept: bool = False,
+    word: bool = False,
 ) -> bool:
     """False if any was held. That does not stop the others."""
     root, published = check_folder(out), True
@@ -45,7 +52,7 @@ def run_studies(
             for study, intake, folder in zip(studies, intakes, folders, strict=True):
                 try:
                     with waiting.blaming(study):
-                        run = _call(analyse_study, intake, folder, jobs, dask, accept=accept)
+                        run = _call(analyse_study, intake, folder, jobs, dask, accept=accept, word=word)
                 except HeldError as held:
                     print(f"{study}: {held}\n", file=sys.stderr, flush=True)
                     published = False

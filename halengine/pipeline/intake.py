@@ -1,7 +1,7 @@
 """From a study file to its cohort and plan. Nothing here writes to the store."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from halengine.arrays import Tables
+from halengine.cohort.cells import level_name
 from halengine.cohort.cohort import Cohort
 from halengine.cohort.source import ROW
 from halengine.ingest import fuse, load_study, open_source
@@ -23,7 +24,16 @@ from halengine.simulation.plan import blinded, plan_simulation
 from halengine.store.base import DamagedError
 from halengine.store.parquet import ParquetStore, open_store
 
-NO_BEARING_ON_COHORT = {"name", "protocol", "plan_hash", "simulation", "sources", "min_cell", "gates"}
+NO_BEARING_ON_COHORT = {
+    "name",
+    "protocol",
+    "labels",
+    "plan_hash",
+    "simulation",
+    "sources",
+    "min_cell",
+    "gates",
+}
 """What a source's settings change is in its snapshot's key already."""
 CHECK_RETRY_SECONDS = (1, 3)
 """Short, because someone may be waiting. A scheduled run retries for longer."""
@@ -120,6 +130,25 @@ class Intake:
             for found in [self.input(name)]
         ]
         return {"study_file": str(self.path), "data_read": self.read_at, "inputs": inputs}
+
+    def file_labels(self) -> dict[str, dict[str, str]]:
+        """The labels in the sources' own files, as a study would write them. The trial's come first."""
+        found: dict[str, dict[str, str]] = {}
+        for name in sorted(self.study.sources, key=lambda name: name != self.study.trial):
+            for table in self.store.read_some(self.input(name).key, lambda own: own == "labels").values():
+                for column, rows in table.fillna({"code": "label"}).groupby("column", sort=False):
+                    shown = rows[rows["code"].isin(["label", *self._shown_codes(str(column), rows["code"])])]
+                    found[str(column)] = dict(zip(shown["code"], shown["label"], strict=True)) | found.get(
+                        str(column), {}
+                    )
+        return found
+
+    def _shown_codes(self, column: str, codes: Iterable[str]) -> Iterable[str]:
+        """The label of a level that one person alone has may be anything, even a name."""
+        if column in self.cohort.covariates:
+            counts = self.cohort.covariates[column].value_counts()
+            return map(level_name, counts.index[counts > 1])
+        return codes if column in (self.study.treatment.column, *self.study.outcome_columns) else ()
 
     def _stored(self, key: str) -> Tables | None:
         with suppress(DamagedError):

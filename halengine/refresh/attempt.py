@@ -52,9 +52,11 @@ class HeldError(RunError):
 
 
 class Attempt:
-    def __init__(self, intake: Intake, out: Path, started: str, *, accept: bool = False) -> None:
+    def __init__(
+        self, intake: Intake, out: Path, started: str, *, accept: bool = False, word: bool = False
+    ) -> None:
         self._intake, self._out, self._started, self._accept = intake, out, started, accept
-        self._store, self._study = intake.store, intake.study
+        self._store, self._study, self._word = intake.store, intake.study, word
         self.history = find_history(
             self._store, self._study.name, str(intake.path), self._study.fingerprint()
         )
@@ -77,11 +79,11 @@ class Attempt:
     def publish(self, plan: Plan, steps: Sequence[StepRecord], look: Look) -> Run | None:
         """None if another run was published since `screen`, so that this one must be screened again."""
         manifest = make_manifest(plan, self._intake.cohort, steps) | self._intake.provenance()
-        manifest |= {"started": self._started, "history": self.history}
+        manifest |= {"started": self._started, "history": self.history, "labels": self._intake.file_labels()}
         with turn_to_publish(self._store, self.history, self._out):
             if (self._latest() or {}).get("run_id") != (look.previous or {}).get("run_id"):
                 return None
-            record, tables = publish(manifest, look, self._store, self._out)
+            record, tables = publish(manifest, look, self._store, self._out, word=self._word)
             write_status(self._out, "published", self._started, record["run_id"], look.doubts)
         with suppress(OSError):
             free_superseded_fits(self._store, look.previous, record)

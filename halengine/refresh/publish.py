@@ -24,7 +24,9 @@ def turn_to_publish(store: ParquetStore, history: str, out: Path) -> FileLock:
     return FileLock(out / ".halengine-lock")
 
 
-def publish(manifest: Manifest, look: Look, store: ParquetStore, out: Path) -> tuple[Manifest, Tables]:
+def publish(
+    manifest: Manifest, look: Look, store: ParquetStore, out: Path, *, word: bool = False
+) -> tuple[Manifest, Tables]:
     """Returns the run's record, and the tables behind its outputs."""
     results = store.read(key_of(manifest, "report"))
     run_id = new_run_id(after=look.previous["run_id"] if look.previous else None)
@@ -35,7 +37,7 @@ def publish(manifest: Manifest, look: Look, store: ParquetStore, out: Path) -> t
     tables = sendable_tables(record, store) | refresh_tables(record, earlier_looks(store, record))
     with ExitStack() as undo:
         with replacing(out) as draft:
-            write_run(draft, tables, record)
+            write_run(draft, tables, record, word=word)
             undo.callback(store.files.delete, record_file(record))
             record_run(store, seal(draft, record))
         undo.pop_all()

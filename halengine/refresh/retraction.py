@@ -10,6 +10,7 @@ from halengine.refresh.gates import Reason
 from halengine.refresh.look import Look, cohort_of
 from halengine.refresh.publish import publish, turn_to_publish
 from halengine.refresh.status import write_status
+from halengine.report.writing import WORD_FILE
 from halengine.results.manifest import Manifest, instant, now
 from halengine.results.outputs import MANIFEST_FILE, read_manifest
 from halengine.spec.study import MIN_CELL, Study
@@ -84,4 +85,4 @@ def _restore(standing: Manifest, store: ParquetStore, out: Path) -> None:
     )
     manifest = {key: value for key, value in standing.items() if key not in SET_BY_PUBLISHING}
     manifest |= {"study": {"min_cell": MIN_CELL} | standing["study"], "restores": standing["run_id"]}
-    publish(manifest, look, store, out)
+    publish(manifest, look, store, out, word=WORD_FILE in standing["outputs"])

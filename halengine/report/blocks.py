@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from halengine.report.charts import Chart
+if TYPE_CHECKING:
+    from halengine.report.charts import Chart
 
 Item = TypeVar("Item")
 
@@ -51,6 +52,12 @@ class Cell:
     flag: str = ""
     code: bool = False
     indented: bool = False
+    figures: tuple[float | None, float | None, float | None] | None = None
+    """For an estimate: it and its limits in full, which a CSV file has in columns of their own."""
+
+    @classmethod
+    def of(cls, given: "str | Cell | None") -> "Cell":
+        return given if isinstance(given, Cell) else cls(given or "")
 
 
 Rows = list[list[str | Cell]]
@@ -75,6 +82,20 @@ class Table(Block):
     """How many columns, from the left, hold words. The rest hold numbers."""
     grid: bool = False
     """Its columns are read against each other, so even on a phone it stays a grid."""
+    name: str = ""
+    """Given to a table of results, which is also written as a CSV file."""
+
+    @property
+    def parts(self) -> list[list[Sequence[str | Cell]]]:
+        """The rows in runs that a page break should not part: each with the rows that it heads."""
+        parts: list[list[Sequence[str | Cell]]] = []
+        for row in self.rows:
+            headed = parts and len(parts[-1][0]) == 1 and len(row) > 1
+            if headed or (parts and Cell.of(row[0]).indented):
+                parts[-1].append(row)
+            else:
+                parts.append([row])
+        return parts
 
 
 @dataclass(frozen=True)
@@ -83,7 +104,7 @@ class Figure(Block):
     kind: str
     """The name under which `Results.plot` gives it."""
     caption: str
-    chart: Chart
+    chart: "Chart"
     note: str = ""
 
 

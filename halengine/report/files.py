@@ -14,8 +14,8 @@ FORMULA = re.compile(r"\s*[=+\-@]|[\t\n]")
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
-def write_whole(path: str | os.PathLike[str], text: str) -> None:
-    """Write UTF-8 text so that a reader, or a crash, finds the old file or the new one and never a part."""
+def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Write a file, text as UTF-8, so that a reader or a crash finds the old or the new, never a part."""
     target = Path(path).expanduser().resolve()
     if target.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file in it.")
@@ -23,7 +23,7 @@ def write_whole(path: str | os.PathLike[str], text: str) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(text.encode(errors="replace"))
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

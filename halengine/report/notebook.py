@@ -9,11 +9,13 @@ from typing import Any
 from halengine.arrays import Tables
 from halengine.errors import InputError, did_you_mean
 from halengine.report.blocks import Figure
+from halengine.report.document import document
 from halengine.report.files import write_whole
 from halengine.report.opening import opening
-from halengine.report.page import sections, templates
+from halengine.report.page import templates
 from halengine.report.record import Record
 from halengine.report.sections.estimates import estimates_table
+from halengine.report.text import for_analyst
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,8 +56,7 @@ class Plots(Sequence["Plots"]):
 
 
 def plots(tables: Tables, manifest: dict[str, Any], kind: str | None) -> Plots:
-    record = Record(tables, manifest)
-    figures = [block for section in sections(record) for block in section.blocks if isinstance(block, Figure)]
+    figures = list(document(Record(tables, manifest)).blocks(Figure))
     kinds = list(dict.fromkeys(figure.kind for figure in figures))
     if kind is not None and kind not in kinds:
         hint = did_you_mean(str(kind), kinds)
@@ -66,5 +67,6 @@ def plots(tables: Tables, manifest: dict[str, Any], kind: str | None) -> Plots:
 def display(tables: Tables, manifest: dict[str, Any]) -> str:
     """The answer, the estimates and the doubts, as a fragment of HTML."""
     record = Record(tables, manifest)
-    template = templates().get_template("notebook.html")
-    return template.render(figures=(), opening=opening(record), table=estimates_table(record))
+    template, start = templates().get_template("notebook.html"), opening(record)
+    remarks = list(for_analyst(record, start))
+    return template.render(figures=(), opening=start, table=estimates_table(record), remarks=remarks)

@@ -1,6 +1,7 @@
 """Numbers as a reader wants them: no more digits than their uncertainty earns."""
 
 import math
+from collections.abc import Sequence
 
 ABSENT = "\N{EN DASH}"
 LARGEST_FIXED = 1e12
@@ -36,6 +37,13 @@ def plain(value: float | str | None) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
+def alike(values: Sequence[float], *, exact: bool = False) -> list[str]:
+    """Values that stand together, to the same decimal places: as few as they need, or their range earns."""
+    needed = max(len(plain(value).partition(".")[2]) for value in values)
+    earned = decimals_for(max(values) - min(values), 3) if len(set(values)) > 1 and not exact else needed
+    return [fixed(value, min(needed, earned)) for value in values]
+
+
 def count(value: float | str | None) -> str:
     """A count that is hidden comes as text already."""
     return value if isinstance(value, str) else fixed(value, 0)
@@ -47,6 +55,10 @@ def percent(share: float | None, decimals: int = 1) -> str:
 
 def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
+
+
+def stated_p(value: float | None) -> str:
+    return f"p = {p_value(value)}".replace("= <", "< ")
 
 
 def with_limits(

@@ -1,22 +1,13 @@
 """The report as one HTML file that needs no network and no script."""
 
-import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
-from halengine.arrays import Tables
-from halengine.report import words
-from halengine.report.blocks import Block
 from halengine.report.charts.canvas import NARROW, WIDE
-from halengine.report.files import write_whole
-from halengine.report.opening import opening
-from halengine.report.record import Record
-from halengine.report.sections import SECTIONS
+from halengine.report.document import Document
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -25,48 +16,8 @@ QUOTED_KEY = re.compile(r"""`([a-z_]+(?: = [\w."]+)?)`""")
 TYPESET = re.compile(r"\b(\w{1,12} = \w{1,4}|p-value|\w{21,})\b")
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    blocks: Sequence[Block]
-
-    @property
-    def anchor(self) -> str:
-        return self.title.lower().replace(" ", "-")
-
-
-def write_report(tables: Tables, manifest: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    write_whole(path, render(Record(tables, manifest)))
-
-
-def sections(record: Record) -> list[Section]:
-    """The sections that this run has something to put in."""
-    built = (Section(title, list(build(record))) for title, build in SECTIONS.items())
-    return [section for section in built if section.blocks]
-
-
-def render(record: Record) -> str:
-    manifest, name = record.manifest, record.study["name"]
-    byline = f"{name} · {words.moment(manifest['finished'])} · halengine {manifest['software']['halengine']}"
-    return (
-        templates()
-        .get_template("page.html")
-        .render(
-            title=record.study["protocol"]["title"] or _title(record),
-            byline=byline,
-            opening=opening(record),
-            sections=sections(record),
-        )
-    )
-
-
-def _title(record: Record) -> str:
-    names = [o["name"] if o["name"] != o["time"] else "the time to an event" for o in record.study["outcome"]]
-    outcomes = words.listing(list(dict.fromkeys(names)), 3)
-    treatment, arms = record.layout["treatment"], record.layout["arms"]
-    if len(arms) == 2 and all(record.arm(arm) == arm for arm in arms):
-        treatment = f"{arms[1]} against {arms[0]}"
-    return f"The effect of {treatment} on {outcomes}"
+def page(report: Document) -> str:
+    return templates().get_template("page.html").render(report=report)
 
 
 @cache

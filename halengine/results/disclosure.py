@@ -68,7 +68,7 @@ class Disclosure:
             return self._drift(rows)
         if name == "baseline":
             rows = [row | {"level": self._lone_levels.get(_level(row), row["level"])} for row in rows]
-        if name == "balance":
+        if name.endswith("balance"):
             return [row | self._balance(row) for row in rows]
         if self.described_at and not (declared and declared.describes):
             rows = self._against_differencing(name, rows, counts)
@@ -144,7 +144,10 @@ class Disclosure:
 
     @cached_property
     def _hidden_levels(self) -> set[tuple[str, str]]:
-        own = [row for row in self.rows("baseline") if self._trial in (None, row["source"])]
+        """Those of the sources that are balanced: all but the data from which a trial borrows."""
+        study = self._manifest["study"]
+        borrows = self._trial and not study.get("design") and not study.get("target")
+        own = [row for row in self.rows("baseline") if not borrows or row["source"] == self._trial]
         return {(row["covariate"], row["level"]) for row in own if row["share"] is None and row["level"]} | {
             (row["covariate"], "(missing)") for row in own if not isinstance(row["missing"], int)
         }

@@ -15,7 +15,7 @@ from pathlib import Path
 from halengine.arrays import Tables
 from halengine.errors import InputError
 from halengine.pipeline.failures import RunError
-from halengine.report import write_csv, write_report, write_whole
+from halengine.report import write_csv, write_reports, write_whole
 from halengine.results.disclosure import disclosed, sent_manifest
 from halengine.results.manifest import MANIFEST_FORMAT, Manifest
 
@@ -67,7 +67,11 @@ def replacing(out: Path) -> Iterator[Path]:
     draft.mkdir(parents=True)
     try:
         yield draft
+        outdated = _outdated(draft, out)
         _swap(draft, out)
+        for file in outdated:
+            with suppress(OSError):
+                file.unlink()
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -80,6 +84,16 @@ def patiently(change: Callable[[], object]) -> None:
             return
         time.sleep(seconds)
     change()
+
+
+def _outdated(draft: Path, out: Path) -> list[Path]:
+    """The last run's files that this one does not replace. One that someone has edited is theirs."""
+    try:
+        written = read_manifest(out).get("outputs", {})
+    except (InputError, OSError):
+        return []
+    stale = (file for file in out.iterdir() if file.name in written and not (draft / file.name).exists())
+    return [file for file in stale if file_hash(file) == written[file.name]]
 
 
 def _swap(draft: Path, out: Path) -> None:
@@ -100,8 +114,8 @@ def _swap(draft: Path, out: Path) -> None:
         undo.pop_all()
 
 
-def write_run(folder: Path, tables: Tables, manifest: Manifest) -> None:
-    write_report(tables, manifest, folder / "report.html")
+def write_run(folder: Path, tables: Tables, manifest: Manifest, *, word: bool = False) -> None:
+    write_reports(tables, manifest, folder, word=word)
     write_tables(folder, {name: disclosed(name, tables, manifest) for name in RESULT_TABLES}, RESULT_TABLES)
 
 

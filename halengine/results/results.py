@@ -57,10 +57,16 @@ class Results:
         return predict_effects(self.rows("effects", analysis or names[0]), rows)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the self-contained HTML report."""
+        """Write the report: as a Word file if the name ends in .docx, and otherwise as one HTML file."""
         from halengine.report import write_report
 
         write_report(self.tables, self.manifest, path)
+
+    def report_tables(self, folder: str | os.PathLike[str]) -> None:
+        """Write the report's tables of results as CSV files, in its words and units."""
+        from halengine.report import write_report_tables
+
+        write_report_tables(self.tables, self.manifest, folder)
 
     def plot(self, kind: str | None = None) -> "Plots":
         """The report's figures of one kind, such as "forest", "overlap" or "balance"; by default, all."""

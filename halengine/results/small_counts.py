@@ -53,8 +53,16 @@ def hidden_parts(parts: Sequence[int], least: int) -> list[int | str | None]:
 
 
 def landmarks(times: Iterable[float]) -> list[float]:
-    """The evenly spaced times at which numbers at risk are kept in preference to others."""
+    """The times at which numbers at risk are printed, and so kept in preference to others.
+
+    They cut follow-up into equal parts if the curve has such times, or else are evenly spaced among them.
+    """
     ordered = sorted(set(times))
+    known = {round(time, 9): time for time in ordered}
+    for parts in (LANDMARKS - 1, LANDMARKS, 4, 3) if len(ordered) > LANDMARKS else ():
+        even = [round(ordered[-1] * k / parts, 9) for k in range(parts + 1)]
+        if all(time in known for time in even):
+            return [known[time] for time in even]
     return sorted({ordered[round(k * (len(ordered) - 1) / (LANDMARKS - 1))] for k in range(LANDMARKS)})
 
 

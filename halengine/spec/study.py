@@ -11,6 +11,7 @@ from halengine.spec.base import Settings, listed
 from halengine.spec.gates import Gates
 from halengine.spec.periods import StartStop, period_problems
 from halengine.spec.simulation import Simulation
+from halengine.spec.words import TargetTrial, Words
 
 Label = bool | int | float | str
 OutcomeType = Literal["continuous", "binary", "count", "time_to_event"]
@@ -148,10 +149,12 @@ class Protocol(Settings):
     variable: str | None = None
     intercurrent_events: str | None = None
     data_sources: str | None = None
+    eligibility: str | None = None
     time_zero: str | None = None
     follow_up: str | None = None
     prespecified: bool | None = None
     """Whether the plan was fixed before outcomes were seen."""
+    target_trial: TargetTrial | None = None
 
 
 Outcomes = Annotated[tuple[Annotated[Outcome, BeforeValidator(_long_form)], ...], BeforeValidator(listed)]
@@ -201,6 +204,8 @@ class Study(Settings):
     """The least count of people that the outputs show; 0 shows all. It changes no estimate and no hash."""
     gates: Gates = Field(default_factory=Gates)
     protocol: Protocol = Field(default_factory=Protocol)
+    labels: dict[str, Words] = Field(default_factory=dict)
+    """The report's words for columns, their levels, sources and analyses. They change no number or hash."""
     simulation: Simulation | None = None
     """Scenarios for the outcome-blind simulation."""
     plan_hash: str | None = None
@@ -263,7 +268,7 @@ class Study(Settings):
 
     def planned(self) -> dict[str, Any]:
         """The settings that decide the numbers. Defaults are left out, so a new key changes no hash."""
-        described = {"name", "protocol", "plan_hash", "simulation", "min_cell", "gates"}
+        described = {"name", "protocol", "labels", "plan_hash", "simulation", "min_cell", "gates"}
         return self.model_dump(mode="json", exclude=described, exclude_defaults=True)
 
     def fingerprint(self) -> str:

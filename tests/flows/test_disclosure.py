@@ -37,7 +37,10 @@ def test_one_new_row_cannot_be_recovered_until_others_join_it(project):
     assert (refresh["drift"], refresh["overlap"]) == ([], {})
     assert [refresh["changes"][0][key] for key in ("before", "added", "after")] == [None, "<5", ROWS + 1]
     for outputs in (after, again):
-        for start, end in [("From the rows read", "results"), ('id="overlap-and-balance"', "sensitivity")]:
+        for start, end in [
+            ("From the people in the data", "results"),
+            ('id="overlap-and-balance"', "sensitivity"),
+        ]:
             assert section(outputs, start, end) == section(before, start, end)
         assert crude(outputs)["n"] == ROWS + 1
         assert pd.isna(crude(outputs)["p_value"])
@@ -48,7 +51,7 @@ def test_one_new_row_cannot_be_recovered_until_others_join_it(project):
     later = look(ROWS + 40)
     means = patients(ROWS + 40).groupby("arm")["y"].mean()
     assert crude(later)["estimate"] == pytest.approx(means[1] - means[0], rel=1e-9)
-    assert f"<b>{ROWS + 40}</b> rows read" in later["report.html"].decode()
+    assert f"<b>{ROWS + 40}</b> people in the data" in later["report.html"].decode()
 
     drift = json.loads(look(ROWS + 80)["manifest.json"])["refresh"]["drift"]
     assert [row["after"] for row in drift if row["name"] == "age"] == [round(patients(680)["age"].mean(), 1)]

@@ -4,6 +4,7 @@ import sys
 import threading
 from functools import wraps
 
+import docx
 import pandas as pd
 import pytest
 
@@ -14,7 +15,9 @@ from tests.flows.studies import SETTINGS, Project, patients
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
-OUTPUTS = {"report.html", "estimates.csv", "curves.csv", "findings.csv", "manifest.json"}
+OUTPUTS = {"report.html", "estimates.csv", "curves.csv", "findings.csv", "manifest.json"} | {
+    f"table-{name}.csv" for name in ("baseline", "estimates", "arms", "sensitivity")
+}
 NUMBERS = ["estimate", "std_error", "lower", "upper", "p_value"]
 
 
@@ -34,6 +37,24 @@ def test_a_run_shows_named_tasks_and_gives_the_numbers_of_analyze(project, serve
     eventually(lambda: sorted(task["name"] for task in server.task_runs(flow_run)) == labels)
     (artifact,) = server.find("artifacts", flow_runs={"id": {"any_": [flow_run["id"]]}})
     assert "ate_cv_tmle" in artifact["data"]
+
+
+def test_a_stata_files_labels_reach_the_word_report_and_the_studys_own_refit_nothing(project):
+    frame = patients(300).assign(ward=lambda rows: rows.index % 2 + 9 * (rows.index == 7))
+    described = {"y": "Change in pain score", "age": "Age at entry", "arm": "Treatment"}
+    coded = {"arm": {0: "Sham", 1: "Acupuncture"}, "ward": {0: "Medical", 1: "Surgical", 10: "Ada Byron"}}
+    frame.to_stata(project.folder / "data.dta", variable_labels=described, value_labels=coded)
+    keys = {"sources": {"registry": {"path": "data.dta"}}, "covariates": ["age", "ward"]}
+    halengine(*project.write(**keys).run, "--word")
+    first, word = project.manifest, docx.Document(project.out / "report.docx")
+    assert word.paragraphs[0].text == "The effect of Acupuncture against Sham on Change in pain score"
+    assert b"Age at entry" in project.outputs["table-baseline.csv"]
+    assert not any(b"Byron" in content for content in project.outputs.values())
+
+    halengine(*project.write(**keys, labels={"age": "Age (years)"}).run)
+    assert (project.computed(), project.manifest["plan_hash"]) == ([], first["plan_hash"])
+    assert b"Age (years)" in project.outputs["table-baseline.csv"]
+    assert "report.docx" not in project.outputs
 
 
 def forbid_work():

@@ -11,7 +11,10 @@ from halengine.refresh.describe import describe_look
 from halengine.refresh.history import refresh_tables
 from halengine.refresh.look import Look
 
-QUICK = {"folds": 3, "repeats": 1}
+HAL = dict.fromkeys(["outcome", "propensity", "missingness"], "hal")
+QUICK = {"folds": 3, "repeats": 1, "learners": dict.fromkeys(HAL, "linear")}
+TIMED = {"time": "days", "status": "status", "event": 1, "horizon": 360, "units": "days"}
+SEXES = {"label": "sex at birth", 0: "male", 1: "female"}
 HOSTILE = {
     "arm": '<img src=x onerror="document.title=1">',
     "control": "=1+1 & $a$ </svg>",
@@ -57,7 +60,7 @@ def run(data, **keys):
 
 @cache
 def simple():
-    return run(people())
+    return run(people(), learners=HAL)
 
 
 @cache
@@ -73,7 +76,7 @@ def varied():
         {"name": "by_sex", "outcome": "weight", "by": "sex"},
         {"name": "treated", "outcome": "weight", "estimand": "att"},
         {"name": "plug_in", "outcome": "weight", "estimator": "gcomp"},
-        {"name": "resampled", "outcome": "weight", "interval": "bootstrap", "resamples": 50},
+        {"name": "resampled", "outcome": "weight", "interval": "bootstrap", "resamples": 50, "learners": HAL},
         {"name": "stacked", "outcome": "weight", "learners": {"outcome": ["hal", "mean"]}},
     ]
     return run(data, outcome=["died", "weight"], negative_control="height", analyses=analyses)
@@ -90,12 +93,60 @@ def unsupported():
 def survival():
     data = people(600, randomised=True)
     data.loc[::3, "arm"] = "Other drug"
+    hazards = {"estimand": "hazard_ratio", "margin": 1.25, "better": "lower"}
     return run(
         data,
-        treatment={"column": "arm", "treated": ["Drug", "Other drug"], "control": "Placebo"},
-        outcome={"time": "days", "status": "status", "event": 1, "horizon": 365, "units": "days"},
+        treatment={
+            "column": "arm",
+            "treated": ["Drug", "Other drug"],
+            "control": "Placebo",
+            "strata": "site",
+        },
+        outcome=TIMED | {"name": "relapse", "horizon": 300},
         covariates=["age"],
-        analyses=[{}, {"estimand": "rmst"}],
+        testing="holm",
+        analyses=[hazards, {}, {"estimand": "rmst"}, {"estimand": "median"}, {"population": "treated"}],
+    )
+
+
+@cache
+def competing():
+    """In the study's own words, and beside its target trial."""
+    data = people(600)
+    data.loc[(data["status"] == 1) & (data.index % 3 == 0), "status"] = 2
+    return run(
+        data.assign(arm=(data["arm"] == "Drug") * 1),
+        treatment="arm",
+        outcome=TIMED | {"competing": 2},
+        analyses=[{"estimand": "rmst"}, {}, {"by": "sex"}],
+        labels={"arm": {0: "aspirin", 1: "warfarin"}, "status": {1: "stroke", 2: "death"}, "sex": SEXES},
+        protocol={"time_zero": "The first prescription", "target_trial": {"time_zero": "Randomisation"}},
+    )
+
+
+@cache
+def single_arm():
+    sources = {
+        name: people(200, seed).query("arm == 'Placebo'") for seed, name in enumerate(["east", "west"])
+    }
+    return run(
+        sources | {"phase2": people(200, 2).query("arm == 'Drug'")}, trial="phase2", design="single_arm"
+    )
+
+
+@cache
+def carried():
+    """A rate in a target population, an outcome too rare to estimate, and a biased negative control."""
+    data, generator = people(randomised=True), np.random.default_rng(0)
+    data["years"], data["rare"] = generator.uniform(0.5, 2, len(data)), (data.index == 3) * 1
+    data["attacks"] = generator.poisson(data["years"] * np.where(data["arm"] == "Drug", 1, 2))
+    return run(
+        {"rct": data, "census": people(seed=1)[["age", "sex", "site"]]},
+        trial="rct",
+        target="census",
+        outcome=[{"column": "attacks", "exposure": "years", "units": "years"}, "rare"],
+        negative_control={"column": "died", "margin": 1.25},
+        analyses=[{"estimand": "rate_ratio", "outcome": "attacks"}, {"outcome": "rare"}],
     )
 
 
@@ -106,7 +157,12 @@ def effects():
 
 @cache
 def dose():
-    return run(people(), treatment={"column": "mg", "type": "dose", "units": "mg"}, covariates=["age"])
+    return run(
+        people(),
+        treatment={"column": "mg", "type": "dose", "units": "mg"},
+        covariates=["age", "sex"],
+        analyses=[{}, {"by": "sex"}],
+    )
 
 
 @cache
@@ -116,7 +172,12 @@ def fused():
         {"name": "protected"},
         {"name": "bounded", "borrowing": "bounded", "bias_bound": 0.2},
     ]
-    return run({"rct": people(200, 1, randomised=True), "registry": people()}, trial="rct", analyses=analyses)
+    trial, registry = people(200, 1, randomised=True), people()
+    # The registry's outcomes are all too high, and the trial's effect is too small to stand without them.
+    trial["weight"] += 1.87 * (trial["arm"] == "Drug")
+    registry["weight"] += 1 + 1.5 * (registry["arm"] == "Drug")
+    labels = {"registry": {"label": "the registry", "Placebo": "usual care"}}
+    return run({"rct": trial, "registry": registry}, trial="rct", analyses=analyses, labels=labels)
 
 
 @cache
@@ -131,6 +192,7 @@ def hostile():
         outcome={"column": HOSTILE["outcome"], "units": HOSTILE["level"]},
         covariates=[HOSTILE["covariate"], "site", HOSTILE["long"]],
         analyses=[{"name": HOSTILE["name"]}, {"estimand": "cate", "by": HOSTILE["covariate"]}],
+        labels={"site": {"label": HOSTILE["name"], "South": HOSTILE["arm"]}},
         protocol={"title": HOSTILE["outcome"], "population": HOSTILE["arm"]},
     )
 
@@ -153,4 +215,17 @@ def refreshed():
     return replace(results, tables=tables, manifest=manifests[0])
 
 
-STUDIES = [simple, varied, unsupported, survival, effects, dose, fused, refreshed, hostile]
+STUDIES = [
+    simple,
+    varied,
+    unsupported,
+    survival,
+    competing,
+    single_arm,
+    carried,
+    effects,
+    dose,
+    fused,
+    refreshed,
+    hostile,
+]

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from halengine.report import measures
 from halengine.report.blocks import Cell, Flow, Table
-from halengine.report.numbers import estimate_text
+from halengine.report.document import document
 from halengine.report.opening import opening
-from halengine.report.page import render, sections
+from halengine.report.page import page
 from halengine.report.record import Record
 from tests.report import studies
 
@@ -22,12 +23,16 @@ def record(results):
     return Record(results.tables, results.manifest)
 
 
+def render(results):
+    return page(document(record(results)))
+
+
 def text(results):
-    return unescape(re.sub(r"<style>.*?</style>|<[^>]+>", "", render(record(results)), flags=re.DOTALL))
+    return unescape(re.sub(r"<style>.*?</style>|<[^>]+>", "", render(results), flags=re.DOTALL))
 
 
 def blocks(results, kind):
-    return [block for part in sections(record(results)) for block in part.blocks if isinstance(block, kind)]
+    return list(document(record(results)).blocks(kind))
 
 
 def with_first_estimate(results, **values):
@@ -90,7 +95,7 @@ def test_an_undefined_estimate_is_never_printed_as_a_number():
 def test_a_flag_follows_its_number_everywhere(study, flag):
     results = study()
     row = results.estimates.iloc[0]
-    shown = estimate_text(row["estimate"], row["lower"], row["upper"])
+    shown = measures.estimate(record(results), record(results).rows("estimates")[0]).text
     cells = [cell for table in blocks(results, Table) for line in table.rows for cell in line]
     holding = [cell for cell in cells if shown == (cell.text if isinstance(cell, Cell) else cell)]
     assert any(cell.flag == flag for cell in holding)
@@ -106,7 +111,9 @@ def test_a_flag_follows_its_number_everywhere(study, flag):
         if table.caption.startswith(
             ("The outcome in each arm", "The bias that would", "What borrowing", "The estimate under")
         ):
-            own = [line for line in table.rows if getattr(line[0], "text", None) == row["analysis"]]
+            own = [
+                line for line in table.rows if Cell.of(line[0]).text == record(results).title(row["analysis"])
+            ]
             assert all(any(getattr(cell, "flag", "") == flag for cell in line) for line in own), table.caption
 
 
@@ -126,7 +133,10 @@ def test_a_sound_study_has_no_flags_and_a_subgroup_keeps_its_own():
     [
         (studies.simple, {"Sensitivity", "Model checks"}, {"forest", "overlap", "balance", "cv"}),
         (studies.varied, {"Sensitivity"}, {"plateau"}),
-        (studies.survival, {"Curves"}, {"survival"}),
+        (studies.survival, {"Curves", "Sensitivity"}, {"survival", "rmst"}),
+        (studies.competing, {"Curves", "Sensitivity"}, {"incidence", "rmst"}),
+        (studies.single_arm, {"External controls", "Sensitivity"}, {"controls"}),
+        (studies.carried, {"Sensitivity"}, {"target"}),
         (studies.effects, {"Curves"}, {"effect"}),
         (studies.dose, {"Curves"}, {"dose_response"}),
         (studies.fused, {"External data"}, {"fusion", "tipping"}),
@@ -135,7 +145,8 @@ def test_a_sound_study_has_no_flags_and_a_subgroup_keeps_its_own():
 )
 def test_each_kind_of_study_gets_its_sections_and_figures(study, titles, kinds):
     results = study()
-    found = {section.title for section in sections(record(results))}
+    report = document(record(results))
+    found = {section.title for section in (*report.body, *report.appendix)}
     assert found >= ALWAYS | titles
     assert not found & {"Curves", "External data", "Refresh history"} - titles
     assert {figure.kind for figure in results.plot().figures} >= kinds
@@ -147,7 +158,7 @@ def test_after_the_first_look_the_answer_quotes_the_confidence_sequence():
     now = results.tables["history"].query("look == 4 and role == 'primary'").iloc[0]
     start = opening(record(results))
     assert (
-        f"95% confidence sequence {now['sequence_lower']:.2f} to {now['sequence_upper']:.2f}"
+        f"95% confidence sequence {now['sequence_lower']:.3f} to {now['sequence_upper']:.3f}"
         in start.answers[0]
     )
     assert results.manifest["refresh"]["advice"] in start.doubts
@@ -183,7 +194,7 @@ def test_attrition_adds_up_by_source_and_arm():
     read, analysed = flow.columns[0][1]
     assert (read.count, analysed.count) == ("412", "400")
     assert read.detail == "197 with Drug; 5 in no named arm; 210 with Placebo"
-    assert analysed.excluded == [("12", "did not meet age >= 25", "7 with Drug; 5 in no named arm")]
+    assert analysed.excluded == [("12", "did not meet: age ≥ 25", "7 with Drug; 5 in no named arm")]
 
 
 @pytest.mark.parametrize(
@@ -200,15 +211,14 @@ def test_no_patients_value_reaches_the_page(learner):
 
 
 def test_two_fits_of_one_outcome_are_shown_apart():
-    results = studies.run(studies.people(), analyses=[{}, {"learners": {"outcome": {"order": 0}}}])
+    results = studies.run(
+        studies.people(), learners=studies.HAL, analyses=[{}, {"learners": {"outcome": {"order": 0}}}]
+    )
     assert len(results.plot("cv")) == len(results.tables["fits"]) == 3
 
 
 def test_the_size_does_not_grow_with_rows():
-    learners = dict.fromkeys(["outcome", "propensity"], "linear")
-    small, large = (
-        len(render(record(studies.run(studies.people(n), learners=learners)))) for n in (500, 20_000)
-    )
+    small, large = (len(render(studies.run(studies.people(n)))) for n in (500, 20_000))
     assert large < 1.05 * small
 
 
@@ -226,8 +236,8 @@ def test_many_analyses_and_covariates_are_capped_and_the_page_says_so():
     wide = replace(
         results, tables=results.tables | tables, manifest=results.manifest | {"analyses": analyses + more}
     )
-    assert len(render(record(wide))) < 250_000
-    assert "of 402 estimates" in text(wide)
+    assert len(render(wide)) < 250_000
+    assert "of 202 estimates" in text(wide)
     assert "of 1,005 covariates and levels" in text(wide)
 
 

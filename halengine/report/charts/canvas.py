@@ -119,10 +119,13 @@ class Canvas:
             widest = max((text_width(text) for _, text in scale.ticks(6)), default=0)
             ticks = scale.ticks(max(min(int(span / (widest + 18)), 8), 3))
         self.line([(scale.start, y), (scale.end, y)], GUIDE)
+        end = -1.0
         for value, text in ticks:
             x, reach = scale(value), text_width(text) / 2
             self.line([(x, y), (x, y + 4)], GUIDE)
-            self.text(min(max(x, reach), self.width - reach), y + 14, text, "middle", MUTED)
+            if (centre := min(max(x, reach), self.width - reach)) - reach > end:
+                self.text(centre, y + 14, text, "middle", MUTED)
+                end = centre + reach
         middle = (scale.start + scale.end) / 2
         lines = wrapped(label, 2 * min(middle, self.width - middle), 3)
         for index, line in enumerate(lines):

@@ -1,13 +1,15 @@
 """Curves with their intervals and bands."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
+from typing import Any, Self
 
 from halengine.report.charts.canvas import (
     ALERT,
     DASHED_GUIDE,
     GRID,
+    GUIDE,
     LINE_HEIGHT,
     MUTED,
     PENS,
@@ -16,12 +18,14 @@ from halengine.report.charts.canvas import (
     Key,
     Pen,
     Point,
+    shortened,
     text_width,
     wrapped,
 )
 from halengine.report.charts.scale import Scale
 
 Values = Sequence[float | None]
+Outlines = list[list[Point]]
 MOST_POINTS = 150
 FEWEST_TO_JOIN = 8
 """Fewer points than this are marked singly, so that the line between them is not read as data."""
@@ -38,6 +42,14 @@ class Series:
     style: int = 0
     faint: bool = False
     """Drawn thinly, as a comparison for the series of the same style."""
+
+    @classmethod
+    def of(cls, label: str, rows: Iterable[Mapping[str, Any]], x: str = "x") -> Self:
+        """From rows that have an estimate, an interval and perhaps a band."""
+        rows = sorted(rows, key=lambda row: row[x])
+        names = ("estimate", "lower", "upper", "band_lower", "band_upper")
+        estimate, lower, upper, band_lower, band_upper = ([row.get(name) for row in rows] for name in names)
+        return cls(label, [row[x] for row in rows], estimate, (lower, upper), (band_lower, band_upper))
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,10 @@ class Lines(Chart):
     log_x: bool = False
     log_y: bool = False
     height: int = 230
+    steps: bool = False
+    """Each value holds until the next. A few say too little of the steps between, and are not joined."""
+    at_risk: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By the label of a series, a count to print under each of `x_names`."""
 
     def draw(self, canvas: Canvas) -> float:
         title = wrapped(self.y_label, canvas.width, 2)
@@ -71,18 +87,49 @@ class Lines(Chart):
         y = Scale.covering([*heights, *self.reach, self.reference], bottom, top, self.log_y)
         ticks = y.ticks(7 if self.height > 150 else 5)
         left = max((text_width(text) for _, text in ticks), default=0) + 10
+        overhang = max((text_width(text) / 2 for texts in self.at_risk.values() for text in texts), default=0)
+        left, right = max(left, overhang), canvas.width - max(overhang + 1, 8)
         places = sorted({place for series in self.series for place in series.x})
-        x = Scale.covering(places, left, canvas.width - 8, self.log_x, padded=len(places) < FEWEST_TO_JOIN)
+        x = Scale.covering(places, left, right, self.log_x, padded=len(places) < FEWEST_TO_JOIN)
         for value, text in ticks:
             canvas.line([(x.start, y(value)), (x.end, y(value))], Pen(GRID, width=1))
             canvas.text(left - 7, y(value), text, "end", MUTED)
         self._annotate(canvas, x, y, places)
         for series in self.series:
-            _shade(canvas, series, series.band, BAND_OPACITY, x, y)
-            _shade(canvas, series, series.interval, INTERVAL_OPACITY, x, y)
+            for limits, opacity in ((series.band, BAND_OPACITY), (series.interval, INTERVAL_OPACITY)):
+                _shade(canvas, self._outlines(series, limits, x, y), _pen(series).colour, opacity)
         for series in self.series:
-            _trace(canvas, series, x, y)
-        return canvas.legend(self._keys(), canvas.x_axis(x, bottom, self.x_label, self.x_names) + 2)
+            for (points,) in self._outlines(series, [series.y], x, y):
+                _trace(canvas, series, points)
+        if self.steps:
+            canvas.line([(x.start, y.end), (x.start, y.start)], GUIDE)
+        end = self._counts(canvas, x, canvas.x_axis(x, bottom, self.x_label, self.x_names))
+        return canvas.legend(self._keys(), end + 2)
+
+    def _outlines(self, series: Series, columns: Sequence[Values], x: Scale, y: Scale) -> Iterator[Outlines]:
+        for outlines in _stretches(series, columns, x, y):
+            if not self.steps:
+                yield outlines
+            elif _is_marked(series):
+                yield from ([[point] for point in points] for points in zip(*outlines, strict=True))
+            else:
+                yield [_stepped(points) for points in outlines]
+
+    def _counts(self, canvas: Canvas, x: Scale, top: float) -> float:
+        """Draw the numbers at risk from `top`, and return where they end."""
+        if not self.at_risk:
+            return top
+        canvas.text(0, top + 8, "Number at risk", bold=True)
+        colours = {series.label: _pen(series).colour for series in self.series}
+        for label, counts in self.at_risk.items():
+            top += 2 * LINE_HEIGHT + 2
+            canvas.text(0, top - 7, shortened(label, canvas.width), colour=colours[label])
+            end = -1.0
+            for (place, _), text in zip(self.x_names or (), counts, strict=True):
+                if x(place) - text_width(text) / 2 > end:
+                    canvas.text(x(place), top + 8, text, "middle")
+                    end = x(place) + text_width(text) / 2
+        return top + 22
 
     def _annotate(self, canvas: Canvas, x: Scale, y: Scale, places: list[float]) -> None:
         middles = [(x(a) + x(b)) / 2 for a, b in pairwise(places)]
@@ -128,7 +175,7 @@ def _hatch(canvas: Canvas, left: float, right: float, base: float) -> None:
         canvas.line([(start, base), (start + 6, base - 10)], Pen(ALERT, width=1))
 
 
-def _stretches(series: Series, columns: Sequence[Values], x: Scale, y: Scale) -> Iterator[list[list[Point]]]:
+def _stretches(series: Series, columns: Sequence[Values], x: Scale, y: Scale) -> Iterator[Outlines]:
     """For each run of rows with no gap, the outline of each column."""
     rows = list(zip(series.x, *columns, strict=False))
     stride = -(-len(rows) // MOST_POINTS) or 1
@@ -138,19 +185,19 @@ def _stretches(series: Series, columns: Sequence[Values], x: Scale, y: Scale) ->
             yield [[(x(a), y(b)) for a, b in zip(places, column, strict=True)] for column in heights]
 
 
-def _shade(
-    canvas: Canvas, series: Series, limits: tuple[Values, Values], opacity: float, x: Scale, y: Scale
-) -> None:
-    colour = _pen(series).colour
-    for lower, upper in _stretches(series, limits, x, y):
+def _stepped(points: list[Point]) -> list[Point]:
+    return [points[0], *(corner for (_, was), (x, y) in pairwise(points) for corner in ((x, was), (x, y)))]
+
+
+def _shade(canvas: Canvas, stretches: Iterable[Outlines], colour: str, opacity: float) -> None:
+    for lower, upper in stretches:
         if len(lower) == 1:
             canvas.box(lower[0][0] - 6, lower[0][1], upper[0][0] + 6, upper[0][1], colour, opacity)
         else:
             canvas.area([*lower, *reversed(upper)], colour, opacity)
 
 
-def _trace(canvas: Canvas, series: Series, x: Scale, y: Scale) -> None:
-    for (points,) in _stretches(series, [series.y], x, y):
-        canvas.line(points, _pen(series))
-        for point in points if _is_marked(series) or len(points) == 1 else ():
-            canvas.marker(*point, _pen(series))
+def _trace(canvas: Canvas, series: Series, points: list[Point]) -> None:
+    canvas.line(points, _pen(series))
+    for point in points if _is_marked(series) or len(points) == 1 else ():
+        canvas.marker(*point, _pen(series))

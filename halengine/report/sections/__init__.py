@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from halengine.report.blocks import Block
 from halengine.report.record import Record
 from halengine.report.sections.assumptions import assumptions
+from halengine.report.sections.controls import external_controls
 from halengine.report.sections.curves import curves
 from halengine.report.sections.estimates import estimates
 from halengine.report.sections.external import external_data
-from halengine.report.sections.fits import findings, fits
+from halengine.report.sections.findings import findings
+from halengine.report.sections.fits import fits
 from halengine.report.sections.history import history
 from halengine.report.sections.methods import methods
 from halengine.report.sections.overlap import overlap
@@ -17,18 +19,23 @@ from halengine.report.sections.provenance import provenance
 from halengine.report.sections.question import question
 from halengine.report.sections.sensitivity import sensitivity
 
-SECTIONS: dict[str, Callable[[Record], Iterator[Block]]] = {
+Sections = dict[str, Callable[[Record], Iterator[Block]]]
+
+SECTIONS: Sections = {
     "Question and plan": question,
     "People": people,
     "Results": estimates,
     "Curves": curves,
     "External data": external_data,
+    "External controls": external_controls,
     "Overlap and balance": overlap,
     "Sensitivity": sensitivity,
-    "Model checks": fits,
     "Refresh history": history,
     "Warnings and notes": findings,
-    "Methods": methods,
     "Assumptions and limits": assumptions,
+}
+APPENDIX: Sections = {
+    "Methods": methods,
+    "Model checks": fits,
     "Provenance": provenance,
 }

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator
 
-from halengine.report.blocks import Block, Bullets
+from halengine.report import words
+from halengine.report.blocks import Aside, Block, Bullets
 from halengine.report.record import Record
 from halengine.report.sections.methods import with_gaps
 
 UNTESTABLE = "The data cannot test this."
+SCOPE = (
+    "This report holds summaries only, and no row of the data. It describes an analysis, and does not vouch "
+    "for the study's design or conduct."
+)
 
 
 def assumptions(record: Record) -> Iterator[Block]:
     yield Bullets([*_assignment(record), *_observation(record), *_borrowing(record), *_scope(record)])
+    yield Aside(SCOPE)
 
 
 def _assignment(record: Record) -> Iterator[tuple[str, str]]:
@@ -44,17 +50,26 @@ def _observation(record: Record) -> Iterator[tuple[str, str]]:
         )
     if covariates and not record.randomised:
         yield "Gaps in covariates.", "Where one is missing, the confounding it carried is not fully removed."
-    if any(outcome["type"] == "time_to_event" for outcome in record.layout["outcomes"]):
+    if timed := [outcome for outcome in record.layout["outcomes"] if outcome["type"] == "time_to_event"]:
+        unopposed = ", and no competing event prevents it" * any(
+            own.get("competing") is None for own in timed
+        )
         yield (
             "Independent censoring.",
-            "Given arm and covariates, leaving follow-up says nothing about the event, and no competing "
-            f"event prevents it. {UNTESTABLE}",
+            f"Given arm and covariates, leaving follow-up says nothing about the event{unopposed}. "
+            f"{UNTESTABLE}",
         )
 
 
 def _borrowing(record: Record) -> Iterator[tuple[str, str]]:
     ways = {analysis.get("borrowing") for analysis in record.analyses.values()}
-    if ways - {None, "protected"}:
+    if target := record.study.get("target"):
+        yield (
+            "Transport.",
+            "The covariates include all that changes the effect and differs between those studied and "
+            f"{words.source(record, target)}. {UNTESTABLE}",
+        )
+    if record.single_arm or ways - {None, "protected"}:
         yield (
             "Comparable sources.",
             "The outcome, the covariates and time zero mean the same in every source.",
@@ -67,7 +82,9 @@ def _borrowing(record: Record) -> Iterator[tuple[str, str]]:
 
 
 def _scope(record: Record) -> Iterator[tuple[str, str]]:
-    units = f"Clusters ({record.study['cluster']})" if record.study["cluster"] else "Rows"
+    units = (
+        f"Clusters ({record.labels.name(record.study['cluster'])})" if record.study["cluster"] else "People"
+    )
     yield (
         "Independence.",
         f"{units} are independent, each treatment is one well-defined thing, and nobody's treatment "

@@ -1,46 +1,36 @@
-"""Survival, dose-response and conditional-effect curves."""
+"""Curves, each with a table of its values: of survival, of a dose's response, and of a conditional effect."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from halengine.report import words
-from halengine.report.blocks import Aside, Block, Figure, Table, capped, prose
+from halengine.report import measures, words
+from halengine.report.blocks import Aside, Block, Cell, Figure, Rows, Table, capped, prose
 from halengine.report.charts import Forest, Interval, Lines, Series
-from halengine.report.numbers import ABSENT, count, plain
+from halengine.report.labels import capital
+from halengine.report.numbers import alike
 from halengine.report.record import Record, Row, distinct, grouped
 from halengine.report.sections.estimates import tests_table
-from halengine.results.small_counts import landmarks
+from halengine.report.sections.survival import survival
 
-MOST_FIGURES, MOST_ROWS = 12, 30
+MOST_BLOCKS, MOST_GROUPS, MOST_VALUES = 32, 30, 8
 BANDS = "The interval holds at each point singly; the band holds along the whole curve at once."
 
 
 def curves(record: Record) -> Iterator[Block]:
-    blocks = [*_survival(record), *_doses(record), *_effects(record)]
-    shown, note = capped(blocks, MOST_FIGURES, "figures and tables of curves", "curves")
+    blocks = [*(() if record.study.get("period") else survival(record)), *_doses(record), *_effects(record)]
+    shown, note = capped(blocks, MOST_BLOCKS, "figures and tables of curves", "curves")
     yield from shown
     if note:
         yield Aside(note)
     if record.rows("curve_tests"):
-        yield tests_table(record, "curve_tests", "Tests of the curves' shapes.", "a curve is flat")
+        yield tests_table(record, "curve_tests", "Tests of the curves' shapes.", "the hypothesis is true")
 
 
-def series(label: str, rows: list[Row], x: str = "x") -> Series:
-    """A curve from rows that have an estimate, an interval and perhaps a band."""
-    rows = sorted(rows, key=lambda row: row[x])
-    estimate, lower, upper, band_lower, band_upper = (
-        [row.get(name) for row in rows] for name in ("estimate", "lower", "upper", "band_lower", "band_upper")
-    )
-    return Series(label, [row[x] for row in rows], estimate, (lower, upper), (band_lower, band_upper))
-
-
-def _chart(
-    record: Record, rows: list[Row], lines: list[Series], x: str, y: str, null: float | None = None
-) -> Lines:
+def _chart(record: Record, rows: list[Row], x: str, y: str, null: float | None = None) -> Lines:
     analysis = record.analyses[rows[0]["analysis"]]
     flagged = [row for row in rows if record.flag(row)]
     return Lines(
-        lines,
+        [Series.of("", rows)],
         x,
         y,
         words.interval(analysis),
@@ -51,92 +41,66 @@ def _chart(
     )
 
 
-def _survival(record: Record) -> Iterator[Block]:
-    for own in grouped(record.rows("curves", estimand="survival"), "outcome").values():
-        analyses = distinct(own, ["contrast", "estimate"])
-        crude = next((rows for rows in analyses.values() if rows[0]["estimator"] == "unadjusted"), [])
-        for rows in [rows for rows in analyses.values() if rows is not crude] or [crude]:
-            # More than two arms' bands would hide one another, so each arm has a figure with control.
-            for treated in record.layout["arms"][1:]:
-                yield _survival_figure(record, rows, [] if rows is crude else crude, treated)
-        if not record.disclosure.described_at:
-            yield _at_risk(record, crude or next(iter(analyses.values())))
+def _values(record: Record, rows: list[Row], chart: Lines, caption: str, name: str) -> Table:
+    rows = sorted(rows, key=lambda row: row["x"])
+    places = sorted({round(k * (len(rows) - 1) / (MOST_VALUES - 1)) for k in range(MOST_VALUES)})
+    texts = alike([row["x"] for row in rows])
+    body: Rows = [[texts[place], measures.estimate(record, rows[place])] for place in places]
+    header: list[str | Cell] = [chart.x_label, Cell(chart.y_label, chart.interval_label)]
+    return Table(f"Values of the curve: {caption[:1].lower()}{caption[1:]}", header, body, name=name)
 
 
-def _survival_figure(record: Record, rows: list[Row], crude: list[Row], treated: str) -> Figure:
-    name, arms = rows[0]["analysis"], [record.layout["arms"][0], treated]
-    outcome, adjusted, observed = record.outcome(name), grouped(rows, "contrast"), grouped(crude, "contrast")
-    bare = ((), ())
-    lines = [
-        replace(series(record.arm(arm), adjusted[arm]), interval=bare, style=k) for k, arm in enumerate(arms)
-    ]
-    lines += [
-        replace(
-            series(f"Kaplan-Meier, {record.arm(arm)}", observed[arm]),
-            interval=bare,
-            band=bare,
-            style=k,
-            faint=True,
-        )
-        for k, arm in enumerate(arms)
-        if crude
-    ]
-    time = words.with_units("Time", outcome["units"] or outcome["time"])
-    chart = _chart(record, rows, lines, time, f"Chance of escaping {words.event(outcome)}")
-    kind = "Kaplan-Meier" if rows[0]["estimator"] == "unadjusted" else "Adjusted"
-    caption = f"{kind} survival curves for {record.arm(treated)} and {record.arm(arms[0])} ({name})."
-    return Figure("survival", caption, chart, "A band holds along the whole curve at once.")
-
-
-def _at_risk(record: Record, rows: list[Row]) -> Table:
-    name, arms = rows[0]["analysis"], grouped(rows, "contrast")
-    chosen = landmarks(row["x"] for row in rows)
-    follow_up = {row["arm"]: row for row in record.rows("follow_up", analysis=name)}
-    body = []
-    for arm, own in arms.items():
-        at_risk, totals = {row["x"]: row.get("at_risk") for row in own}, follow_up.get(arm, {})
-        numbers = [totals.get("events"), totals.get("censored"), *(at_risk.get(time) for time in chosen)]
-        body.append([record.arm(arm), *map(count, numbers)])
-    header = ["Arm", "Events", "Censored", *(f"At {plain(time)}" for time in chosen)]
-    caption = (
-        f"Events and censoring up to {words.horizon(record.outcome(name))}, and the number still at risk."
+def _doses(record: Record) -> Iterator[Block]:
+    dose = words.with_units(
+        record.labels.heading(record.layout["treatment"]), record.study["treatment"]["units"]
     )
-    note = "A dash hides a count from which a small one could be had by subtraction."
-    return Table(caption, header, body, note * any(ABSENT in cells for cells in body))
+    for name, whole in distinct(record.rows("curves", estimand="dose_response"), ["x", "estimate"]).items():
+        what = capital(measures.arm_measure(record, name))
+        reach = [row[limit] for row in whole for limit in ("band_lower", "band_upper")]
+        for rows in grouped(whole, "subgroup").values():
+            rows = _with_compared_doses(record, rows)
+            chart = replace(_chart(record, rows, dose, what), reach=reach)
+            caption = f"{words.within(f'{what} if everyone had each value', rows[0])} ({record.title(name)})."
+            yield Figure("dose_response", caption, chart, BANDS)
+            yield _values(record, rows, chart, caption, "dose-response")
 
 
-def _doses(record: Record) -> Iterator[Figure]:
-    for name, rows in distinct(record.rows("curves", estimand="dose_response"), ["x", "estimate"]).items():
-        dose = words.with_units(record.layout["treatment"], record.study["treatment"]["units"])
-        what = words.capital(words.arm_measure(record, name))
-        chart = _chart(record, rows, [series("", rows)], dose, what)
-        yield Figure("dose_response", f"{what} if everyone had each dose ({name}).", chart, BANDS)
+def _with_compared_doses(record: Record, rows: list[Row]) -> list[Row]:
+    """A compared dose may fall between the curve's points. The figure must flag it all the same."""
+    found = record.rows("estimates", analysis=rows[0]["analysis"], subgroup=rows[0].get("subgroup"))
+    pairs = [([float(dose) for dose in row["contrast"].split(" vs ")], row["supported"]) for row in found]
+    sound = {dose for doses, supported in pairs if supported for dose in doses}
+    doubted = set()
+    for doses, supported in pairs:
+        nearest = [min(rows, key=lambda row: abs(row["x"] - dose)) for dose in doses if dose not in sound]
+        if not supported and all(row["supported"] for row in nearest):
+            doubted |= {row["x"] for row in nearest}
+    return [row | {"supported": False} if row["x"] in doubted else row for row in rows]
 
 
-def _effects(record: Record) -> Iterator[Figure]:
+def _effects(record: Record) -> Iterator[Block]:
     for name, rows in distinct(record.rows("curves", estimand="cate"), ["x", "estimate"]).items():
-        measure = words.measure(record, name)
+        measure = measures.measure(record, name)
         for own in grouped(rows, "contrast").values():
-            contrast = words.contrast(record, own[0])
+            effect = f"The effect of {words.contrast(record, own[0])}"
             if not own[0]["variable"]:
-                yield _effects_by_group(
-                    record, own, measure, f"The effect of {contrast} in each group ({name})."
-                )
+                yield from _effects_by_group(record, own, f"{effect} in each group ({record.title(name)}).")
                 continue
             reach = [row[limit] for row in own for limit in ("band_lower", "band_upper")]
+            along = own[0]["variable"]
             for group, points in grouped(own, "group").items():
-                chart = _chart(record, points, [series("", points)], points[0]["variable"], measure, 0.0)
-                along = words.within(
-                    f"The effect of {contrast} by {points[0]['variable']}", {"subgroup": group}
+                chart = replace(
+                    _chart(record, points, record.labels.heading(along), measure, 0.0), reach=reach
                 )
-                note = f"{BANDS} The dashed line marks no effect."
-                yield Figure("effect", f"{along} ({name}).", replace(chart, reach=reach), note)
+                caption = words.within(f"{effect} by {record.labels.name(along)}", {"subgroup": group}) + "."
+                yield Figure("effect", caption, chart, f"{BANDS} The dashed line marks no effect.")
+                yield _values(record, points, chart, caption, "effect")
 
 
-def _effects_by_group(record: Record, rows: list[Row], measure: str, caption: str) -> Figure:
-    shown, note = capped(rows, MOST_ROWS, "groups", "curves")
-    intervals = [
-        Interval(r["group"], r["estimate"], r["lower"], r["upper"], flag=record.flag(r)) for r in shown
-    ]
-    lines = f"Lines are {words.interval(record.analyses[rows[0]['analysis']])}s, each for its group alone."
-    return Figure("effect", caption, Forest(intervals, measure), prose(lines, note))
+def _effects_by_group(record: Record, rows: list[Row], caption: str) -> Iterator[Block]:
+    shown, note = capped(rows, MOST_GROUPS, "groups", "curves")
+    name, cells = rows[0]["analysis"], [(row["group"], measures.estimate(record, row)) for row in shown]
+    interval, measure = words.interval(record.analyses[name]), measures.measure(record, name)
+    chart = Forest([Interval(*pair) for pair in cells], measure)
+    yield Figure("effect", caption, chart, prose(f"Lines are {interval}s, each for its group alone.", note))
+    yield Table(caption, ["Group", Cell(measure, interval)], cells, note, name="effect")

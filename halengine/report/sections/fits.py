@@ -1,12 +1,11 @@
-"""The fitted regressions in readable terms, and everything that the run remarked on."""
+"""The fitted regressions in readable terms."""
 
 from collections.abc import Iterator
 
-from halengine.report import words
+from halengine.report import measures, words
 from halengine.report.blocks import (
     Aside,
     Block,
-    Bullets,
     Cell,
     Figure,
     Heading,
@@ -20,7 +19,7 @@ from halengine.report.charts import Lines, Series
 from halengine.report.numbers import count, number, percent
 from halengine.report.record import Record, Row, grouped
 
-MOST_FITS, MOST_DESCRIBED, MOST_TERMS, MOST_FINDINGS = 40, 4, 8, 60
+MOST_FITS, MOST_DESCRIBED, MOST_TERMS = 40, 4, 8
 SHAPES = {0: "steps", 1: "linear splines", 2: "quadratic splines"}
 
 
@@ -39,6 +38,11 @@ def fits(record: Record) -> Iterator[Block]:
         yield _ensembles(members)
     if models := record.rows("curve_models"):
         yield _working_models(record, models)
+    biases, note = capped(
+        grouped(record.rows("bias_model"), "analysis").items(), MOST_DESCRIBED, "models", "bias_model"
+    )
+    for name, terms in biases:
+        yield _bias_model(record, name, terms, note)
     # A fit that kept no penalised term has the least to show, so it is the first to be left out.
     bare = {row["fit"] for row in fitted if not row.get("terms")}
     by_fit = sorted(grouped(record.rows("terms"), "fit").items(), key=lambda item: item[0] in bare)
@@ -123,8 +127,8 @@ def _working_models(record: Record, models: list[Row]) -> Table:
     shown, note = capped(models, MOST_FITS, "models", "curve_models")
     rows: Rows = [
         [
-            Cell(row["analysis"], row["contrast"] * (len(record.layout["arms"]) > 2)),
-            row["group"] or "everyone",
+            Cell(row["analysis"], words.contrast(record, row) * (len(record.layout["arms"]) > 2)),
+            row["group"] or row.get("subgroup") or "everyone",
             SHAPES.get(row["order"], "a constant"),
             count(row["terms"]),
             number(row["penalty"], 2),
@@ -132,25 +136,33 @@ def _working_models(record: Record, models: list[Row]) -> Table:
         for row in shown
     ]
     header = ["Analysis", "Group", "Shape", "Terms", "Penalty"]
-    return Table("The undersmoothed working model behind each curve.", header, rows, note, words=3)
+    return Table("The HAL fit that draws each curve from the targeted scores.", header, rows, note, words=3)
 
 
 def _described(record: Record, fit: str, terms: list[Row]) -> Iterator[Block]:
     yield Heading(f"Fit: {fit}")
     leading = [row for row in record.rows("importance", fit=fit)[:5] if row["importance"] >= 0.005]
-    shares = [f"{row['covariate']} ({percent(row['importance'], 0)})" for row in leading]
+    shares = [
+        f"{record.labels.name(row['covariate']).replace('(period)', 'the stage')} "
+        f"({percent(row['importance'], 0)})"
+        for row in leading
+    ]
     yield Paragraph(f"It leans most on {words.listing(shares)}." if shares else "It uses no covariate.")
     varying = [row for row in terms if row["degree"]]
     if varying:
         rows: Rows = [
-            [Cell(r["term"], code=True), number(r["coefficient"]), number(r["size"], 2)]
-            for r in varying[:MOST_TERMS]
+            [_term(r), number(r["coefficient"]), number(r["size"], 2)] for r in varying[:MOST_TERMS]
         ]
         note = (
             "Size is the standard deviation of what a term adds to the fit. For a yes-or-no response both "
             "columns are in log odds."
         )
-        yield Table(f"The largest terms in “{fit}”.", ["Term", "Coefficient", "Size"], rows, note)
+        yield Table(
+            f"The largest terms in “{fit}”.",
+            ["Term", "Coefficient", "Size"],
+            rows,
+            prose(note, _unnamed(varying[:MOST_TERMS])),
+        )
     points = sorted(record.rows("cv_curve", fit=fit), key=lambda row: row["alpha"])
     points = [row for row in points if row["alpha"] > 0]
     if len(points) > 1:
@@ -160,13 +172,32 @@ def _described(record: Record, fit: str, terms: list[Row]) -> Iterator[Block]:
         yield Figure("cv", f"Cross-validation of the penalty in “{fit}”.", chart)
 
 
-def findings(record: Record) -> Iterator[Block]:
-    found = sorted(record.rows("findings"), key=lambda row: row["severity"] != "warning")
-    shown, note = capped(grouped(found, "message").items(), MOST_FINDINGS, "findings", "findings")
-    points = []
-    for message, rows in shown:
-        names = words.listing(list(dict.fromkeys(row["analysis"] or "the data" for row in rows)), 4)
-        points.append((f"{words.capital(rows[0]['severity'])} on {names}.", message))
-    yield Bullets(points) if points else Paragraph("The run raised no warnings and made no notes.")
-    if note:
-        yield Aside(note)
+def _bias_model(record: Record, name: str, terms: list[Row], left_out: str) -> Table:
+    """The model is of the trial less the source. It is turned round, to be of the report's gap."""
+    shown, note = capped(terms, MOST_TERMS, "terms", "bias_model")
+    rows: Rows = [[_term(row), number(-row["coefficient"]), number(row["size"], 2)] for row in shown]
+    explained = (
+        f"The terms add up to the gap in {measures.quantity(record, name)}: the external data's less the "
+        "trial's, at the same arm and covariates. Size is the standard deviation of what a term adds."
+    )
+    caption = words.with_units(f"The learned model of the gap in “{name}”", record.flag(terms[0]))
+    return Table(
+        f"{caption}.",
+        ["Term", "Coefficient", "Size"],
+        rows,
+        prose(explained, _unnamed(shown), note, left_out),
+    )
+
+
+def _term(row: Row) -> Cell:
+    term = row["term"].replace("(period)", "stage")
+    return Cell(term.replace("[a low value]", "low").replace("[a high value]", "high"), code=True)
+
+
+def _unnamed(terms: list[Row]) -> str:
+    text = " ".join(row["term"] for row in terms)
+    return prose(
+        "“Stage” counts the steps into which time, or the dose, is cut." * ("(period)" in text),
+        "“Low” and “high” stand for cut-points that so few people lie beyond that they are not shown."
+        * (" value]" in text),
+    )

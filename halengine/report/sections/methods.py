@@ -2,29 +2,83 @@
 
 from collections.abc import Iterator
 
-from halengine.report import words
-from halengine.report.blocks import Block, Paragraph, prose
-from halengine.report.numbers import number
+from halengine.report import measures, words
+from halengine.report.analyses import estimator
+from halengine.report.blocks import Block, Cell, Paragraph, Rows, Table, capped, prose
+from halengine.report.numbers import count, decimals_for, fixed, percent
 from halengine.report.record import Record, Row, grouped
+from halengine.report.scales import is_ratio
 
+MOST_ROWS = 60
 VARIANCE_PARTS = {
     "floor": "They are at least as large as the fitted models imply.",
-    "splits": "The variance between the random splits' estimates is added.",
+    "splits": "The variance that comes from the random splits is added.",
     "few_events": "Where events are few, the variance of one more is added.",
 }
 
 
 def methods(record: Record) -> Iterator[Block]:
+    yield _analyses(record)
     told = {row["analysis"]: row["text"] for row in record.rows("methods")}
     for text, analyses in grouped(
         record.analyses.values(), lambda analysis: told.get(analysis["name"])
     ).items():
-        yield Paragraph(
-            f"{_named(analyses)}. {text or words.listing([*grouped(analyses, words.estimator)]) + '.'}"
-        )
+        yield Paragraph(f"{_named(analyses)}. {text or words.listing([*grouped(analyses, estimator)]) + '.'}")
     yield Paragraph(_intervals(record))
     if text := prose(_regressions(record), _truncation(record), _gaps(record)):
         yield Paragraph(text)
+    if rows := [row for row in record.rows("estimates") if row["std_error"] is not None]:
+        yield _errors(record, rows)
+
+
+def _analyses(record: Record) -> Table:
+    shown, note = capped(record.analyses.values(), MOST_ROWS, "analyses", "estimates")
+    rows: Rows = [
+        [
+            Cell(own["name"], code=True),
+            Cell(own["title"], measures.question(record, own["name"])),
+            estimator(own),
+        ]
+        for own in shown
+    ]
+    header = ["In the result files", "In this report", "Estimator"]
+    return Table("Each analysis and its estimator.", header, rows, note, words=3)
+
+
+def _errors(record: Record, found: list[Row]) -> Table:
+    shown, left_out = capped(found, MOST_ROWS, "estimates", "estimates")
+    columns = {
+        "std_error": "Standard error",
+        "plain_std_error": "Influence curve alone",
+        "mc_error": "Monte Carlo error",
+    }
+    columns = {key: name for key, name in columns.items() if any(row.get(key) for row in shown)}
+
+    def cells(row: Row) -> list[str | Cell]:
+        place = {key: row.get(key) for key in ("analysis", "contrast", "subgroup")}
+        parts = {own["part"]: own["variance"] or 0 for own in record.rows("variance", **place)}
+        whole = sum(parts.values())
+        added = [
+            f"{part.replace('_', ' ')} {percent(size / whole, 0)}"
+            for part, size in parts.items()
+            if part != "influence_curve" and size > 0.005 * whole
+        ]
+        decimals = decimals_for(row["std_error"], 3)
+        return [
+            Cell(row["analysis"], words.contrast(record, row)),
+            ", ".join(added),
+            *(fixed(row.get(key), decimals) for key in columns),
+        ]
+
+    note = prose(
+        "Additions are shares of the variance, beyond the influence curve's.",
+        "The Monte Carlo error is how far another seed would typically move the estimate."
+        * ("mc_error" in columns),
+        "A ratio's errors are on the log scale." * any(map(is_ratio, shown)),
+        left_out,
+    )
+    rows = measures.under_measures(record, shown, cells)
+    return Table("Standard errors.", ["Analysis", "Additions", *columns.values()], rows, note, words=2)
 
 
 def _named(analyses: list[Row]) -> str:
@@ -40,7 +94,7 @@ def _intervals(record: Record) -> str:
         *(text for part, text in VARIANCE_PARTS.items() if part in parts),
         f"Rows are weighted by {study['weights']}." * bool(study["weights"]),
         "Ratios and their intervals are formed on the log scale."
-        * any(map(words.is_ratio, record.analyses.values())),
+        * any(map(is_ratio, record.analyses.values())),
     )
 
 
@@ -51,13 +105,15 @@ def _regressions(record: Record) -> str:
     is_hal = [fit.get("basis_size") is not None for fit in fits]
     others = list(dict.fromkeys(fit["learner"] for fit, hal in zip(fits, is_hal, strict=True) if not hal))
     learners = words.listing([*["the highly adaptive lasso (HAL)"] * any(is_hal), *others], 6)
-    folds, repeats = record.manifest.get("folds"), record.manifest.get("repeats", 1)
+    folds = record.manifest.get("folds")
+    splits = [fit["splits"] for fit in fits if fit.get("splits")] or [record.manifest.get("repeats", 1)]
+    repeats = " to ".join(map(count, dict.fromkeys([min(splits), max(splits)])))
     return prose(
         f"Regressions on {words.counted(len(record.covariates), 'baseline covariate')} were fitted by "
         f"{learners}.",
         folds
         and f"They were cross-fitted in {folds} folds"
-        + f", and averaged over {repeats} random splits" * (repeats > 1)
+        + f", and averaged over {repeats} random splits" * (max(splits) > 1)
         + ".",
         "The known chance of each arm was used in place of a fitted one."
         * bool(record.study["treatment"]["probability"]),
@@ -68,7 +124,7 @@ def _truncation(record: Record) -> str:
     rows = record.rows("weights", analysis=record.primary[0])
     if not rows:
         return ""
-    bound = number(rows[0]["bound"], 2)
+    bound = percent(rows[0]["bound"])
     if not any(row["truncated_rows"] for row in rows):
         return f"No chance that was inverted into a weight fell below the truncation bound, {bound}."
     return f"Chances below {bound} were raised to it before they were inverted into weights."
@@ -84,7 +140,8 @@ def with_gaps(record: Record) -> tuple[list[str], list[str]]:
 def _gaps(record: Record) -> str:
     outcomes, covariates = with_gaps(record)
     return prose(
-        f"Rows without {words.listing(outcomes)} were kept, and adjusted analyses allow for the chance of "
+        f"Those without {words.listing([*map(record.labels.name, outcomes)])} were kept, "
+        "and adjusted analyses allow for the chance of "
         "its being observed; unadjusted ones use the observed outcomes only." * bool(outcomes),
         "A missing number among the covariates was replaced by the median and marked by an indicator; a "
         "missing category became a level of its own." * bool(covariates),

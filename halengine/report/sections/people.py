@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from halengine.report import words
+from halengine.report import measures, words
 from halengine.report.blocks import Aside, Block, Cell, Flow, Paragraph, Rows, Stage, Table, capped, prose
+from halengine.report.labels import CODE, capital
 from halengine.report.numbers import ABSENT, count, decimals_for, fixed, percent
 from halengine.report.record import Record, Row, grouped
 
@@ -26,7 +27,7 @@ def people(record: Record) -> Iterator[Block]:
         columns = [
             (_title(record, name) * (len(sources) > 1), _stages(record, rows)) for name, rows in sources
         ]
-        yield Flow("From the rows read to the rows analysed.", columns, note)
+        yield Flow(f"From the {record.people} in the data to those analysed.", columns, note)
     groups = grouped(record.rows("baseline"), lambda row: (row["source"], row["arm"]))
     shown, note = capped(groups.values(), MOST_COLUMNS * MOST_TABLES, "groups by source and arm", "baseline")
     for start in range(0, len(shown), MOST_COLUMNS):
@@ -36,7 +37,7 @@ def people(record: Record) -> Iterator[Block]:
     if gaps := [row for row in record.rows("missingness") if row["missing"]]:
         yield _missing(record, gaps)
     elif record.rows("missingness"):
-        yield Paragraph("No outcome or covariate is missing among the rows analysed.")
+        yield Paragraph("No outcome or covariate is missing among those analysed.")
     if any(map(_hides_counts, [record.rows(name) for name in ("attrition", "baseline", "missingness")])):
         yield Aside(
             f"Outside a trial, a count under {record.disclosure.least} is hidden. So is any figure that "
@@ -49,19 +50,23 @@ def _hides_counts(rows: list[Row]) -> bool:
 
 
 def _title(record: Record, source: str) -> str:
-    kind = "trial" if source == record.layout["trial"] else "external"
-    return words.capital(kind) + f": {source}" * (source != kind)
+    kinds = {record.layout["trial"]: "Trial", record.study.get("target"): "Target population"}
+    kind, name = (
+        kinds.get(source, "External" if record.layout["trial"] else "Source"),
+        record.labels.name(source),
+    )
+    return capital(name) if kind.casefold() in name.casefold() else f"{kind}: {name}"
 
 
 def _stages(record: Record, rows: list[Row]) -> list[Stage]:
     """Each step's first row is its total."""
 
     def by_arm(own: list[Row]) -> str:
-        names = {arm: f"with {record.arm(arm)}" for arm in record.layout["arms"]}
+        names = {arm: f"with {record.arm(arm, own[0]['source'])}" for arm in record.layout["arms"]}
         return "; ".join(
             f"{count(row['rows'])} {names.get(row['arm'], 'in no named arm')}"
             for row in own[1:]
-            if names and row["rows"] is not None
+            if names and row["rows"] is not None and row["source"] != record.study.get("target")
         )
 
     steps = grouped(rows, lambda row: (row["step"], row["reason"]))
@@ -69,16 +74,33 @@ def _stages(record: Record, rows: list[Row]) -> list[Stage]:
     excluded = [
         (
             count(own[0]["rows"]),
-            f"did not meet {reason}" if step == "eligibility" else f"left out: {reason}",
+            f"did not meet: {record.labels.criterion(reason)}"
+            if step == "eligibility"
+            else f"left out: {reason}",
             by_arm(own),
         )
         for (step, reason), own in steps.items()
     ]
     label = "analysed" if excluded else "analysed; none left out"
     return [
-        Stage("rows read", count(read[0]["rows"]), by_arm(read)),
+        Stage(f"{record.people} in the data", count(read[0]["rows"]), by_arm(read)),
         Stage(label, count(kept[0]["rows"]), by_arm(kept), excluded),
+        *_with_outcome(record, kept[0]["source"]),
     ]
+
+
+def _with_outcome(record: Record, source: str) -> Iterator[Stage]:
+    """Those with no primary outcome stay in the analysis, but a reader must see how many they are."""
+    outcome = record.outcome(record.primary[0])
+    gap = record.first("missingness", source=source, variable=outcome["name"])
+    if gap and gap["missing"] and source != record.study.get("target"):
+        exact = not any(isinstance(gap[key], str) for key in ("rows", "missing"))
+        kept = "Adjusted analyses keep them, and allow for the gap"
+        yield Stage(
+            f"with {measures.outcome_name(record, outcome)} recorded",
+            count(gap["rows"] - gap["missing"]) if exact else "The rest",
+            excluded=[(count(gap["missing"]), "with no outcome recorded", kept)],
+        )
 
 
 def _baseline(record: Record, groups: list[list[Row]]) -> Table:
@@ -93,12 +115,12 @@ def _baseline(record: Record, groups: list[list[Row]]) -> Table:
         ]
         crowded |= len(levels) > MOST_LEVELS
         if len(levels) > 1:
-            body.append([name, *[""] * (len(groups) + len(names))])
+            body.append([record.labels.heading(name), *[""] * (len(groups) + len(names))])
         for level in (level for level in levels if level in common):
             # A 0/1 number is counted here under the level "1", and is balanced under no level.
             found = differences.get((name, level)) or (len(levels) == 1 and differences.get((name, None)))
             shifts = [fixed(found[column], 2) if found else "" for column in names]
-            label = Cell(level, indented=True) if len(levels) > 1 else words.feature(name, level)
+            label = _level(record, name, level) if len(levels) > 1 else record.labels.feature(name, level)
             body.append([label, *_summaries(levels[level]), *shifts])
     shown, left_out = capped(body, MOST_ROWS, "covariates and levels", "baseline")
     note = prose(
@@ -109,7 +131,16 @@ def _baseline(record: Record, groups: list[list[Row]]) -> Table:
         left_out,
     )
     header: list[str | Cell] = ["Covariate", *(_group(record, rows[0]) for rows in groups), *names.values()]
-    return Table("Baseline characteristics.", header, shown, note, grid=True)
+    return Table("Baseline characteristics.", header, shown, note, grid=True, name="baseline")
+
+
+def _level(record: Record, column: str, code: str) -> Cell:
+    """A bare code says whose it is, as a page may begin with it."""
+    level = record.labels.level(column, code)
+    return Cell(
+        record.labels.feature(column, code) if level[-1:].isdigit() and CODE.fullmatch(level) else level,
+        indented=True,
+    )
 
 
 def _size(people: int | str | None) -> int:
@@ -124,8 +155,11 @@ def _with_share(shown: str, share: float | None) -> str:
 
 
 def _group(record: Record, row: Row) -> Cell:
-    arm, size = record.arm(row["arm"]) if record.layout["arms"] else "Everyone", f"n = {count(row['n'])}"
-    return Cell(row["source"], f"{arm}\n{size}") if record.layout["trial"] else Cell(arm, size)
+    source, size = row["source"], f"n = {count(row['n'])}"
+    arm = words.arm_heading(record, row["arm"], source) if row["arm"] in record.layout["arms"] else "Everyone"
+    if len(grouped(record.rows("baseline"), "source")) > 1:
+        return Cell(record.labels.heading(source), f"{arm}\n{size}")
+    return Cell(arm, size)
 
 
 def _differences(record: Record) -> tuple[dict[str, Cell], dict[tuple[str, str | None], Row]]:
@@ -150,10 +184,12 @@ def _missing(record: Record, gaps: list[Row]) -> Table:
     outcomes = {outcome["name"] for outcome in record.layout["outcomes"]}
     ranked = sorted(gaps, key=lambda row: (row["variable"] not in outcomes, -_size(row["missing"])))
     shown, note = capped(ranked, MOST_GAPS, "variables with gaps", "missingness")
-    several = record.layout["trial"] is not None
+    several = len(grouped(record.rows("missingness"), "source")) > 1
     rows = [
         [
-            Cell(row["variable"], f"in {row['source']}" * several),
+            Cell(
+                record.labels.heading(row["variable"]), f"in {words.source(record, row['source'])}" * several
+            ),
             "Outcome" if row["variable"] in outcomes else "Covariate",
             _with_share(
                 f"{count(row['missing'])} of {count(row['rows'])}",
@@ -163,9 +199,14 @@ def _missing(record: Record, gaps: list[Row]) -> Table:
         for row in shown
     ]
     note = prose(
-        "No row was dropped for these gaps; Methods says how they were handled.",
+        "No one was dropped for these gaps; Methods says how they were handled.",
         note or "Other variables are complete.",
     )
     return Table(
-        "Missing values among the rows analysed.", ["Variable", "Role", "Missing"], rows, note, words=2
+        "Missing values among those analysed.",
+        ["Variable", "Role", "Missing"],
+        rows,
+        note,
+        words=2,
+        name="missing",
     )

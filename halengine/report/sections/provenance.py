@@ -36,17 +36,19 @@ def provenance(record: Record) -> Iterator[Block]:
     if inputs := manifest.get("inputs"):
         yield _inputs(inputs)
     yield Heading("Settings")
-    study = {key: value for key, value in record.study.items() if key not in ("analyses", "protocol")}
+    study = {
+        key: value for key, value in record.study.items() if key not in ("analyses", "protocol", "labels")
+    }
     lines = [f"{key}: {_compact(value)}" for key, value in study.items() if not _is_empty(value)]
     for analysis in manifest["analyses"][:MOST_ANALYSES]:
         own = {key: value for key, value in analysis.items() if key != "name" and study.get(key) != value}
         lines.append(f"analysis {_compact(analysis['name'])}: {_compact(own)}")
-    yield Verbatim("\n".join(lines))
     yield Aside(
         "Settings that are empty, or that an analysis shares with the study, are left out. "
         + f"Only the first {MOST_ANALYSES} analyses are shown. " * (len(record.analyses) > MOST_ANALYSES)
         + "The run's manifest has every setting and the key of every step."
     )
+    yield Verbatim("\n".join(lines))
 
 
 def _duration(manifest: Row) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from halengine.cohort.cohort import Cohort
 from halengine.ingest import load_study, read_cohort
 from halengine.nuisance.hazard import FollowUp
+from halengine.pipeline.capacity import forecast
 from halengine.pipeline.plan import Plan, make_plan
 from halengine.simulation.plan import blinded, plan_simulation
 
@@ -32,6 +33,7 @@ def check(study_path: Path, *, blind: bool = False) -> str:
             + [(item.name, item.estimand, item.estimator, item.outcome, item.role) for item in plan.analyses]
         ),
         "Planned fits": _fits(plan),
+        **({} if blind else {"Cost": f"  With the default learner, {forecast(plan.jobs, cohort)}."}),
         "Findings": _findings(cohort.summaries["findings"]),
     }
     body = "\n\n".join(f"{title}\n{text}" for title, text in sections.items())
@@ -61,6 +63,11 @@ def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
     }
     if numeric := [name for name in cohort.covariates if name not in levels]:
         yield "numeric covariates", ", ".join(numeric)
+    if codes := cohort.codes:
+        yield (
+            "codes",
+            f"{len(codes.names):,}, of which a patient has {codes.matrix.nnz / len(cohort):.0f} on average",
+        )
     if levels:
         yield (
             "categorical covariates",

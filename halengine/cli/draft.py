@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from halengine.cli.draft_omop import cdm_schema, draft_cdm
 from halengine.cohort.cells import Cells
 from halengine.cohort.covariates import meant_as_numbers
 from halengine.cohort.screen import ID_NAME, looks_like_id
@@ -88,15 +89,18 @@ class Column:
 
 def draft(data_path: Path, folder: Path | None = None) -> str:
     """The text of a study file that is to be saved in `folder`, by default the current one."""
+    path = Path(os.path.relpath(data_path, folder or Path.cwd())).as_posix()
+    if data_path.is_absolute() and path.startswith(".."):
+        path = data_path.as_posix()
+    if schema := cdm_schema(data_path):
+        place = f"path = {_toml(path)}" + f"\nschema = {_toml(schema)}" * (schema != "main")
+        return draft_cdm(data_path, schema, place)
     frame, source_keys = preview(data_path)
     columns = [Column.of(str(name), values) for name, values in frame.items()]
     identifier = next((c for c in columns if c.kind == "id" and _is("id", c.name)), None)
     treatment = next((c for c in columns if _is("treatment", c.name)), None)
     outcome = next((c for c in columns if _is("outcome", c.name)), None)
     others = [column for column in columns if column not in (identifier, treatment, outcome)]
-    path = Path(os.path.relpath(data_path, folder or Path.cwd())).as_posix()
-    if data_path.is_absolute() and path.startswith(".."):
-        path = data_path.as_posix()
     lines = [
         f"# A draft for {len(frame):,} rows and {len(columns)} columns. Check the guessed roles.",
         f"# Replace each {UNDECIDED}, then run `halengine check` on this file.",

@@ -15,6 +15,7 @@ Its columns, of which the first four are always present (`dose` takes the place 
 | `outcome.<name>` | Floats, missing where unobserved: the value, 0/1, the count, or the follow-up time |
 | `event.<name>` | For a time to event: 0 for censoring, 1 for the event, 2 for a competing event |
 | `exposure.<name>` | For a count: the time at risk. It may be missing where the count is |
+| `codes` | Each patient's codes, if the study has any: see `cohort.codes` |
 | `covariate.<name>` | Floats or pandas categories, with their gaps |
 | `period.*`, `visit.*` | With `period`: see `halengine.cohort.periods` |
 """
@@ -28,6 +29,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints, Tables
+from halengine.cohort.codes import Codes
 from halengine.learners.encoding import Encoding
 from halengine.learners.folds import make_folds
 from halengine.learners.problem import Feature
@@ -58,6 +60,8 @@ class Layout(Settings):
     """Their values, up to the last horizon."""
     repeats: int | None = None
     """The number of splits to average, if the study fixes it. Otherwise a fit takes what it needs."""
+    rarest_code: float = 0.0
+    """The least share of people who must have a code for it to be a covariate."""
 
     @property
     def has_randomised_source(self) -> bool:
@@ -71,6 +75,7 @@ class Cohort:
     summaries: Tables = field(default_factory=dict)
     """What building it counted and found: `attrition`, `missingness` and `findings`."""
     _digests: dict[str, str] = field(default_factory=dict, repr=False)
+    _codes: list[Codes] = field(default_factory=list, repr=False)
     _views: dict[Population, "Cohort"] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -106,6 +111,7 @@ class Cohort:
 
     def select(self, wanted: Sequence[str]) -> "Cohort":
         """Only the wanted columns, of those present. A name that ends in a dot is a prefix."""
+        wanted = [*wanted, *["codes"] * ("covariate." in wanted)]
         families = ("covariate.", "fold.", "probability.", "period.")
         prefixes = tuple(name for name in wanted if name in families or name.startswith("visit."))
         names = [name for name in self.frame.columns if name in wanted or name.startswith(prefixes)]
@@ -179,6 +185,19 @@ class Cohort:
         """The covariates under the user's names, with their gaps."""
         names = [name for name in self.frame.columns if name.startswith("covariate.")]
         return self.frame[names].rename(columns=lambda name: name.removeprefix("covariate."))
+
+    @property
+    def codes(self) -> Codes | None:
+        """The sparse covariates, which `covariates` and `design` leave out. Selections share one matrix."""
+        if "codes" not in self.frame:
+            return None
+        if not self._codes:
+            self._codes.append(Codes.of(self.frame["codes"], self.layout.rarest_code))
+        return self._codes[0] if self._codes[0].names else None
+
+    @property
+    def has_covariates(self) -> bool:
+        return bool(len(self.covariates.columns) or self.codes)
 
     @cached_property
     def design(self) -> tuple[Floats, tuple[Feature, ...]]:

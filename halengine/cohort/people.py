@@ -60,6 +60,15 @@ def order_by_id(source: Source, name: str, *, may_repeat: bool) -> Ints:
     return hashes
 
 
+def id_hashes(column: pd.Series) -> tuple[Ints, Bools]:
+    """Equal for equal ids, whether they are stored as numbers or as text; and which rows have an id."""
+    places, distinct = pd.factorize(column)
+    ids = _read_ids(distinct.array)
+    known, hashes = np.append(np.asarray(ids.is_valid()), False), np.zeros(len(ids) + 1, dtype=np.uint64)
+    hashes[known] = _hashes(ids.drop_null())
+    return hashes[places], known[places]
+
+
 def check_distinct(sources: list[Source], name: str, ids: list[Ints]) -> None:
     """A patient in two sources would be counted twice."""
     for place, source in enumerate(sources):

@@ -10,6 +10,7 @@ from halengine.arrays import Tables
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.borrowing.fusion import Borrowing
 from halengine.estimation.catalogue import choices, part
+from halengine.estimation.codes import code_problems
 from halengine.estimation.designs import Design
 from halengine.estimation.estimands import Estimand
 from halengine.estimation.intervals.wald import Interval
@@ -122,7 +123,7 @@ class Analysis(AnalysisKeys, Step):
     def problems(self, cohort: Cohort) -> list[str]:
         """Reasons why it cannot run on the cohort, each with its remedy. It fits nothing."""
         found = ([] if self.too_thin else own.problems(cohort) for own in self.parts)
-        return next(filter(None, found), [])
+        return code_problems(self, cohort) or next(filter(None, found), [])
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         if self.too_thin:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.arrays import Bools, Floats, Tables
+from halengine.cohort.codes import CODE
 from halengine.cohort.cohort import Cohort
 from halengine.estimation.sample import Sample
 from halengine.estimation.weights import Group, Weights, effective_size, in_each_arm
@@ -138,9 +139,10 @@ def balance_table(cohort: Cohort, labels: tuple[str, ...], before: Floats, after
 
 def balance_findings(cohort: Cohort, balance: pd.DataFrame) -> list[Finding]:
     """None for a trial, where any imbalance is chance and the interval allows for it."""
-    names = list(
-        dict.fromkeys(balance["covariate"].to_numpy()[np.abs(balance["smd_after"].to_numpy()) > IMBALANCE])
-    )
+    uneven = balance["covariate"].to_numpy()[np.abs(balance["smd_after"].to_numpy()) > IMBALANCE].tolist()
+    if codes := uneven.count(CODE) * bool(cohort.codes):
+        uneven = [f"{codes:,} of the codes", *(name for name in uneven if name != CODE)]
+    names = list(dict.fromkeys(uneven))
     if not names or cohort.known_propensity is not None:
         return []
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -99,12 +99,10 @@ def _unterminated(query: str) -> str:
 
 
 def read_postgres(origin: str, source: Source, wanted: Wanted) -> Raw:
-    try:
-        import psycopg
-    except ImportError:
-        raise InputError("Reading PostgreSQL needs psycopg: install halengine[postgres].") from None
+    connection = connect_postgres(str(source.url_env))
+    import psycopg
+
     query = source.query or f"SELECT * FROM {_qualified(str(source.table))}"
-    connection = _connect(psycopg, str(source.url_env))
     try:
         connection.read_only = True
         connection.execute("SET DateStyle = ISO; SET TimeZone = UTC; SET extra_float_digits = 3")
@@ -120,7 +118,7 @@ def read_postgres(origin: str, source: Source, wanted: Wanted) -> Raw:
         with connection.cursor("rows") as cursor:
             columns = _fetch(cursor.execute(_narrow(query, len(described), selected)), origin, types)
     except psycopg.Error as error:
-        raise _explain(error, origin) from None
+        raise postgres_failure(error, origin) from None
     finally:
         connection.close()
     return Raw(origin, dict(zip(picked, columns, strict=True)), np.arange(1, len(columns[0]) + 1))
@@ -132,13 +130,18 @@ def _fetched_as(column: str, kind: str) -> str:
     return column if kind in POSTGRES_TYPES else f"{column}::text"
 
 
-def _connect(psycopg: Any, variable: str) -> Any:
+def connect_postgres(variable: str) -> Any:
     """Connect, or fail in words of our own: the driver's may quote the address and its password."""
+    try:
+        import psycopg
+    except ImportError:
+        raise InputError("Reading PostgreSQL needs psycopg: install halengine[postgres].") from None
     if not (address := os.environ.get(variable, "").strip()):
         raise InputError(f"The environment variable {variable} is not set. Set it to the PostgreSQL address.")
     try:
         stated = psycopg.conninfo.conninfo_to_dict(re.sub(r"^postgresql\+\w+:", "postgresql:", address))
-        return psycopg.connect(**{"connect_timeout": CONNECT_SECONDS, **stated})
+        settings: dict[str, Any] = {"connect_timeout": CONNECT_SECONDS, **stated}
+        return psycopg.connect(**settings)
     except psycopg.OperationalError as error:
         if REFUSED_LOGIN.search(str(error)):
             raise InputError(
@@ -160,7 +163,7 @@ def _fetch(cursor: Any, origin: str, types: list[pa.DataType]) -> list[pa.Chunke
     return [pa.chunked_array([batch[place] for batch in batches], kind) for place, kind in enumerate(types)]
 
 
-def _explain(error: Any, origin: str) -> Exception:
+def postgres_failure(error: Any, origin: str) -> Exception:
     state = error.sqlstate or "08"
     if state[:2] in ("08", "40", "53", "55", "57", "58"):
         return SourceUnavailable(f"PostgreSQL stopped while running {origin} ({type(error).__name__}).")

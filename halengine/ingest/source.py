@@ -11,7 +11,9 @@ import pandas as pd
 
 from halengine.arrays import Tables
 from halengine.cohort.build import build_cohort, source_order
+from halengine.cohort.codes import CODES
 from halengine.cohort.cohort import Cohort
+from halengine.cohort.linkage import check_takes_codes, with_codes
 from halengine.errors import InputError, refuse
 from halengine.ingest.assemble import assemble
 from halengine.ingest.databases import read_duckdb, read_postgres
@@ -72,11 +74,14 @@ class OpenSource:
         """`row_source` has the columns in use, under the study's names, with ineligible rows flagged."""
         findings = _unapplied_criteria(self.request)
         try:
-            tables = assemble(self.request, self._read_raw(findings))
+            tables = self._tables(findings)
         finally:
             for file in self.hashed:
                 file.check_unchanged()
         return {**tables, "inputs": self.inputs, "findings": findings_table(findings)}
+
+    def _tables(self, findings: list[Finding]) -> Tables:
+        return assemble(self.request, self._read_raw(findings))
 
     def _read_raw(self, findings: list[Finding]) -> list[Raw]:
         source, wanted = self.request.source, self.request.wanted()
@@ -99,7 +104,23 @@ def open_source(study: StudyFile, name: str, folder: Path) -> OpenSource:
     request = Request(study, name)
     if study.outcome:  # A blinded study has none, and leaves their settings unused.
         refuse(list(request.misspelt_settings()))
-    files = {alias: find_files(options, folder) for alias, options in study.sources[name].files().items()}
+    if request.source.omop:
+        from halengine.omop.source import open_cdm
+
+        return open_cdm(request, folder)
+    opened = _open(request, folder)
+    if request.source.codes is None:
+        return opened
+    from halengine.ingest.codes import CodesRequest, WithCodes
+
+    check_takes_codes(study, len(study.sources), "Remove `codes`")
+    alone = study.model_copy(update={"sources": {name: request.source.of_codes()}})
+    codes = _open(CodesRequest(alone, name), folder)
+    return WithCodes(request, opened.files, list(dict.fromkeys([*opened.hashed, *codes.hashed])), codes)
+
+
+def _open(request: Request, folder: Path) -> OpenSource:
+    files = {alias: find_files(options, folder) for alias, options in request.source.files().items()}
     hashed = {
         path: Hashed.of(part, path, is_database=found.format == "duckdb")
         for group in files.values()
@@ -117,7 +138,13 @@ def fuse(study: StudyFile, snapshots: Mapping[str, Tables]) -> Cohort:
     """The cohort, from what was read of each source."""
     refuse(list(swapped_between({name: own["labels"] for name, own in snapshots.items() if "labels" in own})))
     earlier = [Finding(*row) for name in sorted(snapshots) for row in snapshots[name]["findings"].to_numpy()]
-    return build_cohort(study, {name: tables["row_source"] for name, tables in snapshots.items()}, earlier)
+    frames = {name: tables["row_source"] for name, tables in snapshots.items()}
+    cohort = build_cohort(
+        study, {name: own.drop(columns=CODES, errors="ignore") for name, own in frames.items()}, earlier
+    )
+    for name in (name for name in frames if CODES in frames[name]):
+        cohort = with_codes(cohort, frames[name][CODES], snapshots[name].get("code_names"))
+    return cohort
 
 
 def read_cohort(study: StudyFile, folder: Path) -> Cohort:

@@ -33,7 +33,9 @@ def load_study(path: str | os.PathLike[str]) -> StudyFile:
         ) from None
     placeholder = re.compile(rf"'{UNDECIDED}( the \w+)?'")
     if undecided := [
-        key for key in ("id", "treatment", "outcome") if placeholder.search(repr(settings.get(key)))
+        key
+        for key in ("id", "treatment", "outcome", "sources")
+        if placeholder.search(repr(settings.get(key)))
     ]:
         raise InputError(f"{path} is still a draft. Replace {UNDECIDED} in `{'` and `'.join(undecided)}`.")
     return StudyFile.parse(settings)

@@ -18,6 +18,7 @@ from halengine.learners.losses import mean_loss
 from halengine.learners.model import Average
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.averaging import FOR_OUTCOMES, FOR_WEIGHTS, split_noise
+from halengine.nuisance.codes import beside_codes, code_features
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.nuisance.split_models import SplitModels, count_splits, in_fewer_splits
@@ -145,16 +146,18 @@ class Nuisance(Step):
     def problem(self, cohort: Cohort, inputs: Inputs, training: Training, repeat: int = 0) -> Problem:
         weights = cohort.weights[training.person] if "weight" in cohort.frame else None
         folds, grid = cohort.folds[repeat][training.person], read_grid(inputs["knots"])
-        X, y = training.X, training.y
+        X, y = beside_codes(cohort, training.X, training.person), training.y
+        features = training.features + code_features(cohort)
         return Problem(
-            X, training.features, y, training.loss, folds, weights, training.offset, grid, training.responses
+            X, features, y, training.loss, folds, weights, training.offset, grid, training.responses
         )
 
     def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
         return fit_learner(learner, problem, self.seed)
 
     def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
-        return {"row_predictions": models.table(self.scenarios(cohort, inputs))}
+        scenarios = ((name, beside_codes(cohort, X)) for name, X in self.scenarios(cohort, inputs))
+        return {"row_predictions": models.table(scenarios)}
 
     def unless_hal(self, cohort: Cohort, user: str) -> list[str]:
         """The problem, if `user` cannot call `hal_path`."""
@@ -195,7 +198,7 @@ class Nuisance(Step):
             tables, work = tables or fit.tables(), work + fit.work
             models.append(fit.steadied() if isinstance(fit, HalFit) else fit)
             del fit  # Its path is large, and the next split makes another.
-            fitted.append(models[-1].predict(training.X, problem.folds))
+            fitted.append(models[-1].predict(problem.X, problem.folds))
             noise = split_noise(fitted, problem, inverted, factors)
             if cohort.layout.repeats is None and rule.is_met(noise, len(models), work):
                 break

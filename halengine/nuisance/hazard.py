@@ -95,12 +95,17 @@ class Hazard(OutcomeRegression):
         count = np.clip(follow_up.cases(self.cause).sum() // CASES_PER_PERIOD, 1, MOST_PERIODS)
         return np.append(follow_up.quantiles(self.cause, count)[:-1], follow_up.horizon)
 
+    def periods_at_risk(self, cohort: Cohort) -> Ints:
+        """For each person that it is trained on."""
+        rows = self.training_rows(cohort)
+        follow_up = FollowUp.of(cohort, self.outcome, rows)
+        return follow_up.grouped(self.cause, self.period_ends(cohort), cohort.weights[rows])[1]
+
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         rows = self.training_rows(cohort)
         follow_up = FollowUp.of(cohort, self.outcome, rows)
-        _, faced = follow_up.grouped(self.cause, self.period_ends(cohort), cohort.weights[rows])
         X, features = self.design(cohort, inputs, cohort.arm)
-        member, X, y = rows_at_risk(X[rows], faced, follow_up.cases(self.cause))
+        member, X, y = rows_at_risk(X[rows], self.periods_at_risk(cohort), follow_up.cases(self.cause))
         return Training(X, (*features, PERIOD), y, "logistic", np.flatnonzero(rows)[member])
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
@@ -158,5 +163,5 @@ def hazard_needs(
     return {
         name: fit
         for name, fit in fits.items()
-        if len(rows.covariates.columns) and follow_up.cases(fit.cause).sum() >= CASES_PER_PERIOD
+        if rows.has_covariates and follow_up.cases(fit.cause).sum() >= CASES_PER_PERIOD
     }

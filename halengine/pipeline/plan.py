@@ -9,6 +9,7 @@ from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError
 from halengine.estimation.analysis import Analysis
 from halengine.estimation.resolve import resolve_analyses
+from halengine.pipeline.capacity import check_capacity
 from halengine.pipeline.keys import code_digest, content_key
 from halengine.pipeline.steps import Step
 from halengine.results.gather import Gather
@@ -55,7 +56,9 @@ def make_plan(study: Study, cohort: Cohort) -> Plan:
             "Undo the edit, or set `plan_hash` to the new hash to record an amendment."
         )
     analyses = resolve_analyses(study, cohort)
-    return Plan(study, analyses, schedule([Gather(analyses=analyses)], cohort))
+    jobs = schedule([Gather(analyses=analyses)], cohort)
+    check_capacity(jobs, cohort)
+    return Plan(study, analyses, jobs)
 
 
 def schedule(steps: list[Step], cohort: Cohort) -> tuple[Job, ...]:

@@ -11,8 +11,10 @@ from threadpoolctl import ThreadpoolController
 
 from halengine.cohort.build import build_cohort
 from halengine.cohort.cohort import Cohort
+from halengine.cohort.linkage import check_takes_codes, link_codes, with_codes
 from halengine.errors import InputError
 from halengine.pipeline.plan import Job, Plan, make_plan
+from halengine.results.findings import Finding
 from halengine.results.manifest import StepRecord, make_manifest
 from halengine.results.results import Results
 from halengine.spec.study import Study
@@ -24,16 +26,25 @@ def analyze(
     *,
     store: str | os.PathLike[str] | Store | None = None,
     jobs: int = 1,
+    codes: pd.DataFrame | None = None,
     **settings: Any,
 ) -> Results:
     """Estimate a study's effects in this process, with no server.
 
     `data` is one DataFrame, or several by source name. `settings` are the keys of a study file, less
     `sources`. With `store`, a folder or an S3 address, fits are kept there and reused. Up to `jobs` fits
-    run side by side. Neither changes any number.
+    run side by side. Neither changes any number. `codes` has a row for each patient and code, in the
+    columns `id` and `code`.
     """
     study = Study.parse(settings)
-    cohort = build_cohort(study, data if isinstance(data, Mapping) else {"data": data})
+    frames = data if isinstance(data, Mapping) else {"data": data}
+    if codes is not None:
+        check_takes_codes(study, len(frames), "Remove `codes`")
+    cohort = build_cohort(study, frames)
+    if codes is not None:
+        counted: list[Finding] = []
+        cells = link_codes(study, next(iter(frames.values())), codes, counted)
+        cohort = with_codes(cohort, cells, earlier=counted)
     return run_plan(make_plan(study, cohort), cohort, store, jobs)
 
 

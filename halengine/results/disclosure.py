@@ -127,6 +127,10 @@ class Disclosure:
 
     def _balance(self, row: Row) -> Row:
         """A standardised difference can be solved for the counts behind it."""
+        if row.get("fewest") is not None:  # a code, which the baseline table does not list
+            return dict.fromkeys(
+                ["fewest", *["smd_before", "smd_after"] * is_small(row["fewest"], self.least)]
+            )
         name = row["covariate"].removesuffix(" (missing)")
         level = "(missing)" if name != row["covariate"] else row["level"] or "1"
         hidden = (name, level) in self._hidden_levels or (name, level) in self._lone_levels

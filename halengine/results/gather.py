@@ -9,7 +9,9 @@ from pydantic import SerializeAsAny
 from halengine.arrays import Tables
 from halengine.cohort.baseline import Baseline
 from halengine.cohort.cohort import Cohort
+from halengine.cohort.linkage import in_words
 from halengine.estimation.analysis import Analysis
+from halengine.estimation.calibration import calibrate
 from halengine.estimation.negative_controls import judge_negative_controls
 from halengine.estimation.testing import adjusted
 from halengine.nuisance.base import Nuisance
@@ -41,6 +43,7 @@ class Gather(Step):
             {"layout": cohort.to_tables()["layout"]},
             *_told_apart(inputs),
             judged,
+            calibrate(own),
             cohort.summaries,
         ]:
             for name, table in tables.items():
@@ -50,6 +53,9 @@ class Gather(Step):
         stacked |= {name: pd.DataFrame() for name in ALWAYS_PRESENT if name not in stacked}
         stacked = {name: completed(name, table) for name, table in stacked.items()}
         stacked["estimates"] = adjusted(stacked["estimates"], self.analyses)
+        for name, column in (("balance", "level"), ("terms", "term"), ("importance", "covariate")):
+            if name in stacked:
+                stacked[name][column] = in_words(cohort.summaries, stacked[name][column])
         # A finding about the data belongs to no one analysis.
         stacked["findings"] = stacked["findings"].fillna({"analysis": ""})
         return stacked

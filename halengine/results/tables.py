@@ -104,6 +104,14 @@ TABLES = {
         "analysis:text outcome:text estimand:text contrast:text source:text estimate lower upper p_value "
         "p_adjusted margin verdict:text"
     ),
+    "systematic_error": result("analysis:text contrast:text controls:integer mean sd mean_absolute"),
+    "calibration": result(
+        "analysis:text outcome:text role:text contrast:text level estimate std_error lower upper p_value "
+        "calibrated_estimate calibrated_lower calibrated_upper calibrated_p_value"
+    ),
+    "diagnostics": result(
+        f"{_CONTRAST} equipoise compared:integer worst_balance least_detectable", describes=True
+    ),
     "subgroup_tests": result(_TEST),
     "curve_tests": result(_TEST),
     "source_tests": result(_TEST),
@@ -117,7 +125,9 @@ TABLES = {
         f"{_ARM} rows:people effective_size smallest largest bound truncated_rows:people truncated_share",
         describes=True,
     ),
-    "balance": result(f"{_CONTRAST} covariate:text level:text smd_before smd_after", describes=True),
+    "balance": result(
+        f"{_CONTRAST} covariate:text level:text smd_before smd_after fewest:people?", describes=True
+    ),
     "overlap": result("analysis:text propensity_of:text arm:text low high share", describes=True),
     "truncation": result(f"{_CONTRAST} estimate lower upper bound used:flag"),
     "plateau": result(f"{_CONTRAST} penalty terms:integer std_error width chosen:flag"),
@@ -155,6 +165,7 @@ TABLES = {
     "ensemble": result("fit:text member:text learner:text cv_risk weight"),
     # Passed from step to step
     "labels": working("column:text code:text label:text"),
+    "code_names": working("code:text name:text"),
     "inputs": working("source:text file:text bytes:integer sha256:text"),
     "arms": working(
         "source:text arm:integer mean rows:people effective_size extrapolated whom:text degrees_of_freedom"

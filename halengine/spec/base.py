@@ -12,13 +12,15 @@ from halengine.errors import did_you_mean, refuse
 class Settings(BaseModel):
     """Immutable settings in which an unknown key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, Mapping) and cls.model_config["extra"] == "forbid":
-            known = list(cls.model_fields)
+            known = [field.alias or name for name, field in cls.model_fields.items()]
             unknown = [
                 f"unknown key {key!r}."
                 + (did_you_mean(str(key), known) or f" Keys here: {', '.join(known)}.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from halengine.spec.base import Settings, listed
+from halengine.spec.omop import Omop
 from halengine.spec.study import Label, Study
 
 Format = Literal["csv", "parquet", "excel", "sas7bdat", "xpt", "stata", "spss", "duckdb"]
@@ -64,6 +65,23 @@ class Files(Settings):
         return encoding
 
 
+class CodeTable(Files):
+    """A table with a row for each patient and code. With no `path`, it comes from the source's own data."""
+
+    table: str | None = None
+    """A table or view of the database."""
+    query: str | None = None
+    """One SQL SELECT that gives the study's `id` and `code`."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """This table's names for the study's `id` and for `code`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.path or self.table or self.query) or (self.table and self.query):
+            raise ValueError("give a `path`, or one of `table` and `query`")
+        return self
+
+
 class Source(Files):
     """One population's table: files, an SQL join of files, or a database."""
 
@@ -83,11 +101,21 @@ class Source(Files):
     """For a column, the factor that converts it to the study's units."""
     where: str | None = None
     """Eligibility, in SQL, under the study's names and codings. Exclusions are counted."""
+    codes: Annotated[CodeTable, BeforeValidator(_long_form)] | None = None
+    """A second table, of each patient's codes. Each code is a 0/1 covariate."""
+    omop: Omop | None = None
+    """The design of a cohort, if `path` or `url_env` holds an OMOP CDM."""
+    in_schema: Annotated[str | None, Field(alias="schema")] = None
+    """The schema of the database that has the CDM."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(map(bool, (self.path, self.tables, self.url_env))) != 1:
             raise ValueError("give one of `path`, `tables` and `url_env`")
+        if self.omop:
+            return self._check_cdm()
+        if self.in_schema:
+            raise ValueError('`schema` goes with `omop`. Otherwise write table = "schema.name"')
         if self.table and (self.query or self.tables):
             raise ValueError("give `table` or `query`, not both")
         if self.url_env and not (self.query or self.table):
@@ -95,6 +123,21 @@ class Source(Files):
         if self.tables and not (self.query and all(files.path for files in self.tables.values())):
             raise ValueError("`tables` needs a `path` for each table, and a `query` that joins them")
         return self
+
+    def _check_cdm(self) -> Self:
+        taken = {"path", "url_env", "schema", "omop", "date_format", "columns", "recode", "scale", "where"}
+        if others := sorted(self.model_dump(exclude_defaults=True).keys() - taken):
+            raise ValueError(f"`{others[0]}` does not apply to a source with `omop`: remove it")
+        if len(self.path) > 1:
+            raise ValueError("with `omop`, give one `path`: the folder of the tables, or a DuckDB file")
+        return self
+
+    def of_codes(self) -> "Source":
+        """The table of codes, as a source of its own."""
+        assert self.codes is not None
+        place = set() if self.codes.path else {*Files.model_fields, "tables", "url_env"}
+        shared = self.model_dump(include=place, exclude_defaults=True)
+        return Source.parse(shared | self.codes.model_dump(exclude_defaults=True), "codes")
 
     def files(self) -> dict[str, Files]:
         """Each table's files by its name in SQL. A table takes the source's keys where it has none."""
@@ -119,11 +162,22 @@ class StudyFile(Study):
 
     def planned(self) -> dict[str, Any]:
         """Eligibility and codings are part of the plan. Where the data are kept, and in what form, is not."""
-        decisive = {"query", "table", "sheet", "missing", "columns", "recode", "scale", "where"}
+        decisive = {
+            "query",
+            "table",
+            "sheet",
+            "missing",
+            "columns",
+            "recode",
+            "scale",
+            "where",
+            "omop",
+            "codes",
+        }
         planned = super().planned()
         for source in planned["sources"].values():
             tables = source.get("tables", {})
-            for keys in (source, *tables.values()):
+            for keys in (source, source.get("codes", {}), *tables.values()):
                 for key in keys.keys() - decisive - {"tables"}:
                     del keys[key]
         return planned

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
+from halengine.estimation.codes import code_balance
+from halengine.estimation.diagnostics import diagnostics_table
 from halengine.estimation.overlap import (
     balance_findings,
     overlap_findings,
@@ -41,7 +43,7 @@ class Method(Part):
         analysis, people = self.analysis, self.analysis.people
         cohort, rows = cohort.of_sources(analysis.sources), {**people.fitted_on, "sources": analysis.sources}
         propensity = propensity_needs(cohort, analysis.learners.propensity, analysis.seed)
-        fits = {**analysis.kind.fits(cohort), **(propensity if len(cohort.covariates.columns) else {})}
+        fits = {**analysis.kind.fits(cohort), **(propensity if cohort.has_covariates else {})}
         return {name: fit.model_copy(update=rows) for name, fit in fits.items()} | dict(people.fits(cohort))
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
@@ -75,6 +77,11 @@ class Method(Part):
     def annotate(self, sample: Sample, result: Result, answer: Answer) -> Answer:
         """One group's answer, with what this method has to add."""
         tables = weight_tables(result.weights)
+        if self.analysis.role != "negative_control":
+            if codes := sample.cohort.codes:
+                parts = [tables["balance"], code_balance(codes, result.weights)]
+                tables["balance"] = pd.concat(parts, ignore_index=True)
+            tables["diagnostics"] = diagnostics_table(sample, result, tables["balance"])
         balance = balance_findings(sample.cohort, tables["balance"])
         own = Answer(tables, [*self.judge_overlap(sample, result.weights), *balance])
         return answer | own | self.analysis.people.annotate(result.weights)

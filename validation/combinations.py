@@ -30,7 +30,9 @@ def _with_flag(rng: Generator, n: int) -> pd.DataFrame:
     return uniform_covariates(rng, n).assign(W4=lambda W: (W.W4 > 0) * 1.0)
 
 
-def _run(data: Any, keys: dict[str, Any], analyses: dict[str, dict[str, Any]], seed: int) -> dict[str, Any]:
+def run_analyses(
+    data: Any, keys: dict[str, Any], analyses: dict[str, dict[str, Any]], seed: int
+) -> dict[str, Any]:
     listed = [{"name": name, "role": "secondary", **own} for name, own in analyses.items()]
     return answers(data, **keys | {"analyses": listed}, seed=seed)
 
@@ -51,7 +53,7 @@ def _point_means(design: str, population: str) -> Floats:
 def measured(design: str, seed: int) -> Iterator[Judged]:
     analyses = _populations(("ate", *RATIOS * (design == "binary")))
     analyses["ate, overlap, by AIPW"] = {"estimand": "ate", "population": "overlap", "estimator": "aipw"}
-    for name, tables in _run(*MILD[design].draw(seed), analyses, seed).items():
+    for name, tables in run_analyses(*MILD[design].draw(seed), analyses, seed).items():
         keys = analyses[name]
         yield (
             name,
@@ -95,7 +97,7 @@ def timed(seed: int) -> Iterator[Judged]:
         "areas": {"estimand": "rmst", "at": [2, 3, 4, 5]},
         "modified": {"estimand": "cate", "summary": "rmst", "by": "W1", "at": MODIFIER.tolist()},
     }
-    found = _run(*VISITS.draw(seed), analyses | others, seed)
+    found = run_analyses(*VISITS.draw(seed), analyses | others, seed)
     for name, keys in analyses.items():
         yield name, found[name]["estimates"], _visit_truth(keys["estimand"], keys["population"])
     yield (
@@ -139,7 +141,7 @@ def fused(seed: int) -> Iterator[Judged]:
         "modified": {"estimand": "cate", "borrowing": "protected", "by": "W1", "at": MODIFIER.tolist()},
         "means": {"estimand": "arm_means", "borrowing": "bounded", "bias_bound": FUSED.std_error},
     }
-    found = _run(*FUSED.draw(seed, "1 SE"), analyses, seed)
+    found = run_analyses(*FUSED.draw(seed, "1 SE"), analyses, seed)
     yield "protected, along a modifier", found["modified"]["curves"], 0.5 + 0.5 * MODIFIER
     yield "bounded, arm means", found["means"]["estimates"], _fused_means(False)
 
@@ -155,7 +157,7 @@ def fused_times(seed: int) -> Iterator[Judged]:
         },
     }
     data, keys = FUSED_TIMES.draw(seed, "1 SE")
-    found = _run(data, keys, analyses, seed)
+    found = run_analyses(data, keys, analyses, seed)
     effects = [contrasted(_fused_means(True, W4=flag), "ate") for flag in (0, 1)]
     yield "protected, by subgroup", found["subgroups"]["estimates"], effects
     yield "bounded, its arm means", found["bounded"]["arm_means"], _fused_means(True)
@@ -183,7 +185,7 @@ def _dose_truth() -> Floats:
 
 
 def doses(seed: int) -> Iterator[Judged]:
-    (tables,) = _run(*DOSES.draw(seed), {"curve": {"by": "W4", "at": DOSES.at}}, seed).values()
+    (tables,) = run_analyses(*DOSES.draw(seed), {"curve": {"by": "W4", "at": DOSES.at}}, seed).values()
     yield "curve, by subgroup", tables["curves"], _dose_truth()
 
 

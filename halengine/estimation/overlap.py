@@ -34,8 +34,8 @@ def overlap_findings(sample: Sample, weights: Weights, *, extrapolates: bool = F
         if np.mean(share * shortfall[:, column]) > MOST_EXTRAPOLATED:
             message = (
                 f"About {np.mean(share * lacking):.0%} of the population asked about{group.within} has "
-                "almost "
-                f"no chance of being observed with {arm}{describe_group(cohort, lacking, share > 0)}. "
+                f"almost no chance of being observed with {arm}"
+                f"{describe_group(cohort, lacking, share > 0)}. "
                 "For them the result is an extrapolation. Narrow the study with `where` to people who "
                 f"could have been observed with either arm.{_other_populations(sample, group)}"
             )
@@ -43,8 +43,8 @@ def overlap_findings(sample: Sample, weights: Weights, *, extrapolates: bool = F
         elif sizes[column] < LEAST_EFFECTIVE_SIZE and not extrapolates:
             message = (
                 f"After weighting, the rows with {arm}{group.within} are worth only {sizes[column]:.1f} "
-                f"{units}. "
-                "Collect more, merge small arms, or narrow the study to people who could have had either arm."
+                f"{units}. Collect more, merge small arms, or narrow the study to people who could have had "
+                "either arm."
             )
             findings.append(unsupported("tiny_effective_size", message))
     if (truncated := _truncated_share(weights)) > WEAK_OVERLAP and not findings:

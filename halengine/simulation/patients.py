@@ -7,6 +7,7 @@ import pandas as pd
 
 from halengine.arrays import Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
+from halengine.cohort.treatment import NO_ARM
 from halengine.estimation.borrowing.donors import find_donors
 from halengine.inference.variance import is_assigned_by_cluster
 from halengine.nuisance.external import donor_propensity, donor_propensity_needs
@@ -27,6 +28,8 @@ class Assignment(Step):
         return "chances of each arm"
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        if cohort.layout.design:
+            return {}
         needs = dict(propensity_needs(cohort, self.learners.propensity, self.seed))
         for index, donor in enumerate(find_donors(cohort, None)):
             fits = donor_propensity_needs(donor, self.learners, self.seed)
@@ -37,7 +40,8 @@ class Assignment(Step):
         # External rows too few to model keep the arm that they had.
         chances = np.eye(len(cohort.layout.arms))[cohort.arm]
         primary = cohort.restrict("primary")
-        chances[: len(primary)] = read_propensity(primary, inputs, "full")
+        if not cohort.layout.design:  # In a single-arm study, the source decides.
+            chances[: len(primary)] = read_propensity(primary, inputs, "full")
         for index, donor in enumerate(find_donors(cohort, None)):
             own = {
                 name.removeprefix(f"{index}/"): fit
@@ -71,4 +75,10 @@ def draw_arms(
     together = by_cluster[cohort.rows_of("external")[rows].astype(int)]
     leader = np.where(together, np.searchsorted(cluster, cluster), np.arange(len(rows)))
     thresholds = np.cumsum(chances[rows], axis=1)[:, :-1]
-    return (generator.random(len(rows))[:, None] >= thresholds).sum(axis=1)[leader]
+    draws = generator.random(len(rows))
+    if "stratum" in cohort.frame:
+        # Evenly spaced draws within each stratum balance its arms, as permuted blocks do.
+        strata = pd.Series(draws).groupby(cohort.frame["stratum"].to_numpy()[rows])
+        spaced = (strata.rank() - strata.transform("first")) / strata.transform("size")
+        draws = spaced.fillna(pd.Series(draws)).to_numpy()
+    return np.where(cohort.arm[rows] == NO_ARM, NO_ARM, (draws[:, None] >= thresholds).sum(axis=1)[leader])

@@ -16,7 +16,18 @@ from halengine.spec.simulation import Simulation
 from halengine.spec.study import Outcome, Study
 
 DRAWS_CHECKED = 20
-REPLICATED_KEYS = ("treatment", "covariates", "cluster", "trial", "learners", "folds", "repeats", "seed")
+REPLICATED_KEYS = (
+    "treatment",
+    "covariates",
+    "cluster",
+    "trial",
+    "design",
+    "target",
+    "learners",
+    "folds",
+    "repeats",
+    "seed",
+)
 
 AnyStudy = TypeVar("AnyStudy", bound=Study)
 
@@ -31,7 +42,8 @@ def plan_simulation(study: Study, cohort: Cohort) -> Plan:
     """Check the simulation against the cohort, which was built from `blinded(study)`, and list its work."""
     settings = _settings(study)
     outcome = _simulated_outcome(study, settings)
-    if not cohort.rows_of("external").any() and (any(settings.biases) or settings.external_shift):
+    has_external = study.design or (cohort.rows_of("external").any() and not study.target)
+    if not has_external and (any(settings.biases) or settings.external_shift):
         raise InputError("simulation: `biases` and `external_shift` need external data. Remove them.")
     if settings.cluster_sd and cohort.clusters is None:
         raise InputError("simulation: `cluster_sd` needs the study's `cluster`. Declare it, or remove this.")
@@ -69,11 +81,19 @@ def _simulated_outcome(study: Study, settings: Simulation) -> Outcome:
         hint = did_you_mean(name, outcomes) or f" Its outcomes: {', '.join(outcomes)}."
         raise InputError(f"simulation: the study has no outcome named {name!r}.{hint}")
     outcome = outcomes[name]
-    kind = "continuous" if settings.risk is None else "time_to_event" if outcome.time else "binary"
-    is_event = outcome.event is not None or outcome.type == "binary"
-    if is_event if kind == "continuous" else outcome.type == "continuous" or outcome.bounds:
-        wanted, given = ("risk", "sd") if is_event else ("sd", "risk")
+    is_event, is_count = (
+        outcome.event is not None or outcome.type == "binary",
+        outcome.exposure or outcome.type == "count",
+    )
+    given = "risk" if settings.risk else "rate" if settings.rate else "sd"
+    wanted = "risk" if is_event else "rate" if is_count else "sd" if outcome.type or outcome.bounds else given
+    if wanted != given:
         raise InputError(f"simulation: the outcome {name!r} takes `{wanted}`, not `{given}`. Replace it.")
+    if bool(settings.competing_risk) != bool(outcome.competing):
+        raise InputError(
+            "simulation: `competing_risk` and the outcome's `competing` go together. Give both, or neither."
+        )
+    kind = {"sd": "continuous", "rate": "count", "risk": "time_to_event" if outcome.time else "binary"}[given]
     # Normal noise knows no bounds.
     return outcome.model_copy(update={"type": kind, "bounds": None})
 

@@ -9,6 +9,7 @@ from pydantic import SerializeAsAny
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.cohort.splits import too_thin, with_new_folds
+from halengine.cohort.treatment import NO_ARM
 from halengine.errors import InputError
 from halengine.estimation.analysis import Analysis
 from halengine.pipeline.plan import schedule
@@ -97,7 +98,11 @@ def draw_cohorts(
         frame["cluster"] = cluster
     layout = real.layout.model_copy(update={"outcomes": (model.outcome,)})
     for predictor in predictors:
-        yield Cohort(frame.assign(**model.draw(predictor[rows, arm], noise)), layout)
+        drawn = model.draw(predictor[rows, arm], noise)
+        yield Cohort(
+            frame.assign(**{name: np.where(arm == NO_ARM, np.nan, own) for name, own in drawn.items()}),
+            layout,
+        )
 
 
 def with_folds(study: Study, drawn: Cohort) -> Cohort:

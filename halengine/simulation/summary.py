@@ -10,13 +10,11 @@ from scipy.special import bdtr
 
 from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.analysis import Analysis
-from halengine.estimation.weights import Chances, in_each_arm
-from halengine.inference.estimate import Estimate, contrast
+from halengine.inference.estimate import Estimate
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import Finding, findings_table, note, warning
-from halengine.simulation.model import OutcomeModel, Scenario
 from halengine.simulation.replicates import RECORDED, Replicates, Simulated
+from halengine.simulation.truths import truths
 
 BATCH = 10
 TOLERATED_SHORTFALL = 0.02
@@ -57,7 +55,7 @@ class Summary(Simulated):
         rows, squared_errors = [], defaultdict(list)
         for analysis in self.analyses:
             for index, scenario in enumerate(model.scenarios):
-                for row, (label, truth) in enumerate(_truths(analysis, model, scenario, chances)):
+                for row, (label, truth) in enumerate(truths(analysis, model, scenario, chances)):
                     found = runs.get((index, analysis.name, row), batches[0][:0]).set_index("replicate")
                     scaled = _on_scale_of(truth, found[RECORDED].reindex(range(self.replicates)))
                     squared_errors[analysis.name].append((scaled["estimate"] - truth.values[0]) ** 2)
@@ -86,26 +84,6 @@ class Summary(Simulated):
         ]
         findings = findings_table([*skipped, *_failure_findings(table), *_verdicts(table, losses, bounds)])
         return {"simulation": table, "findings": findings.assign(analysis="")[["analysis", *findings]]}
-
-
-def _truths(
-    analysis: Analysis, model: OutcomeModel, scenario: Scenario, chances: Floats
-) -> Iterator[tuple[str, Estimate]]:
-    """What each row of the analysis estimates: the model's value over the real patients."""
-    pools = analysis.borrower is not None and analysis.borrower.pools
-    cohort = model.cohort if pools else analysis.people.view(model.cohort)
-    expected = model.expected(model.predictors(scenario, biased=False), rmst=analysis.estimand == "rmst")
-    seen = in_each_arm(cohort)
-    true = Chances(cohort, seen, np.maximum(chances[: len(cohort)], 1e-12), np.ones(seen.shape), 0.0)
-    for group in analysis.question.groups(cohort):
-        weights = cohort.weights * group.rows * analysis.people.true_weights(true, group)
-        means = np.average(expected[: len(cohort), group.arms], axis=0, weights=weights)
-        effect = contrast(
-            Estimate(group.labels(cohort), means, np.zeros((0, len(means)))), analysis.question.scale
-        )
-        for label, one in zip(effect.labels, np.eye(len(effect.labels)), strict=True):
-            within = f"{label} ({group.subgroup})" if group.subgroup else label
-            yield within, effect.transformed([label], one[None] @ effect.values, one[None])
 
 
 def _on_scale_of(truth: Estimate, found: pd.DataFrame) -> pd.DataFrame:

@@ -14,9 +14,9 @@ Values = Annotated[tuple[float, ...], BeforeValidator(listed), Field(min_length=
 class Simulation(Settings):
     """The outcome model and the scenarios: every effect is crossed with every bias.
 
-    The model is linear in a continuous outcome, in the log odds of a binary one, and in the log hazard of a
-    time to event. Coefficients are on that scale, per standard deviation of a numeric covariate, or for one
-    level of a categorical one, written "stage = III".
+    The model is linear in a continuous outcome, in the log odds of a binary one, in the log rate of a
+    count, and in the log hazard of a time to event. Coefficients are on that scale, per standard deviation
+    of a numeric covariate, or for one level of a categorical one, written "stage = III".
     """
 
     effects: Values
@@ -31,6 +31,12 @@ class Simulation(Settings):
     """A continuous outcome's standard deviation among patients with the same arm and covariates."""
     risk: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The risk of the event under control; for a time to event, by the horizon."""
+    competing_risk: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """For a time to event: the chance of a competing event by the horizon, were it the only one."""
+    rate: Annotated[float, Field(gt=0)] | None = None
+    """A count's rate under control. Each patient is at risk for between a half and one and a half units."""
+    dispersion: Annotated[float, Field(ge=0)] = 0.0
+    """The variance of a gamma frailty that multiplies each patient's rate. Zero gives Poisson counts."""
     prognosis: dict[str, float] = Field(default_factory=dict)
     """Coefficients of the covariates in every arm."""
     modifiers: dict[str, float] = Field(default_factory=dict)
@@ -45,10 +51,15 @@ class Simulation(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.sd is None) == (self.risk is None):
-            raise ValueError("give `sd` for a continuous outcome, or `risk` for an event, and not both")
-        if self.risk is not None and self.mean:
+        if sum(given is not None for given in (self.sd, self.risk, self.rate)) != 1:
+            raise ValueError(
+                "give `sd` for a continuous outcome, or `risk` for an event, or `rate` for a count, "
+                "and not both"
+            )
+        if self.sd is None and self.mean:
             raise ValueError("`mean` is for a continuous outcome and `risk` for an event: remove one")
+        if self.rate and min(self.rate + min(self.effects), self.rate - max(self.biases)) <= 0:
+            raise ValueError("`rate` plus each effect, and less each bias, must be above 0")
         for key, values in (("effects", self.effects), ("biases", self.biases)):
             if len(set(values)) < len(values):
                 raise ValueError(f"`{key}` lists a value twice: list each once")

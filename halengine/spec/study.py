@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PrivateAttr, model_validator
 
 from halengine.spec.analysis import Learners
 from halengine.spec.base import Settings, listed
@@ -14,10 +14,11 @@ from halengine.spec.simulation import Simulation
 from halengine.spec.words import TargetTrial, Words
 
 Label = bool | int | float | str
-OutcomeType = Literal["continuous", "binary", "count", "time_to_event"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 MIN_CELL = 5
+OUTCOME_TYPES = ["continuous", "binary", "count", "time_to_event"]
+"""A further kind of outcome adds its name as it is defined. Its column is read as numbers."""
 
 
 def _long_form(given: Any) -> Any:
@@ -36,6 +37,17 @@ def _short_form(labels: tuple[Label, ...]) -> Any:
 
 Labels = Annotated[
     tuple[Label, ...], Field(min_length=1), BeforeValidator(listed), PlainSerializer(_short_form)
+]
+
+
+def _known_type(name: str) -> str:
+    if name not in OUTCOME_TYPES:
+        raise ValueError(f"choose from {', '.join(OUTCOME_TYPES)}")
+    return name
+
+
+OutcomeType = Annotated[
+    str, AfterValidator(_known_type), Field(json_schema_extra={"enum": list(OUTCOME_TYPES)})
 ]
 
 

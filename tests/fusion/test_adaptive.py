@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from halengine import InputError
@@ -28,14 +27,15 @@ def test_the_bias_model_reads_as_the_true_bias():
     assert model["(A = 1)"] == pytest.approx(-1, abs=0.4)
 
 
-def test_selection_narrows_the_interval_by_assuming_away_a_small_bias():
-    ratios = []
-    for seed in range(4):
-        errors = run(
-            *study(scenario="1 SE", seed=seed, external_rows=1500), ATMLE, SELECT
-        ).estimates.std_error
-        ratios.append(errors[1] / errors[0])
-    assert np.min(ratios) < 0.7
+@pytest.mark.parametrize(("scenario", "kept"), [("none", False), ("large", True)])
+def test_selection_narrows_the_interval_only_where_it_drops_the_treatment_term(scenario, kept):
+    results = run(
+        *study(scenario=scenario, external_rows=1500), ATMLE | {"name": "all"}, SELECT | {"name": "few"}
+    )
+    terms = results.tables["bias_model"].query("analysis == 'few'").term
+    errors = results.estimates.std_error
+    assert terms.str.contains("A = 1").any() == kept
+    assert (errors[1] / errors[0] > 0.8) if kept else (errors[1] / errors[0] < 0.7)
 
 
 def test_selection_is_labelled_wherever_it_appears(tmp_path):

@@ -16,9 +16,8 @@ def test_the_plateau_is_where_the_curve_bends_flat():
 def test_the_penalty_stops_falling_before_the_terms_are_too_many(monkeypatch):
     monkeypatch.setattr("halengine.estimation.intervals.resampling.MOST_TERMS", 25)
     curve = run(linear_world(), {"interval": "bootstrap", "resamples": 50}, learners={}).tables["plateau"]
-    assert len(curve) < 6
+    assert 1 < len(curve) < 6
     assert curve.terms.max() <= 25
-    assert curve.chosen.sum() == 1
 
 
 def test_a_refit_is_the_weighted_logistic_regression():
@@ -36,7 +35,8 @@ def test_the_bootstrap_agrees_with_wald_on_an_easy_study(estimand):
     results = run(linear_world(binary=True), *analyses, learners={})
     resampled, wald, curve = results.estimates.iloc[0], results.estimates.iloc[1], results.tables["plateau"]
     assert resampled.estimate == wald.estimate
-    assert wald.std_error <= resampled.std_error < 1.3 * wald.std_error
+    # The reported error is held above Wald's, so it is the resamples' own spread that must agree.
     assert curve.std_error[0] == pytest.approx(wald.std_error, rel=0.2)
-    assert curve.width.is_monotonic_increasing
-    assert curve.chosen.sum() == 1
+    assert curve.std_error.max() < 1.3 * wald.std_error
+    rising = np.maximum.accumulate(curve.std_error.to_numpy())
+    assert resampled.std_error == pytest.approx(max(rising[curve.chosen].item(), wald.std_error))

@@ -53,7 +53,7 @@ def pool(donors: tuple[Donor, ...]) -> Donor:
 
 def _screen(cohort: Cohort, outcome: str | None) -> Iterator[tuple[Donor, list[str]]]:
     """Each external source as a donor, perhaps of no arms, with the reasons for what it lacks."""
-    external = cohort.rows_of("external")
+    external = cohort.rows_of("external") & (cohort.layout.target is None)
     counted = (cohort.weights > 0) & (True if outcome is None else ~np.isnan(cohort.y(outcome)))
     for source in pd.unique(cohort.frame["source"][external]):
         rows, arms, reasons = (cohort.frame["source"] == source).to_numpy(), [], []

@@ -140,10 +140,12 @@ class ConditionalEffect(Estimand):
         cohort, weights, at = sample.cohort, result.weights, self._asked(modifiers)
         inference, label = self.analysis.inference(cohort), result.effect.labels[arm - 1]
         differences, seen = difference(result.scores), weights.seen[:, [0, arm]]
-        per_event = (seen * weights.clever[:, [0, arm]]).sum(axis=1) * self.analysis.kind.event_size(cohort)
-        outcomes = PseudoOutcomes(
-            differences, per_event, [[difference(own) for own in alike] for alike in splits]
+        by_split = [[difference(own) for own in alike] for alike in splits]
+        inverse, event = (
+            (seen * weights.clever[:, [0, arm]]).sum(axis=1),
+            self.analysis.kind.event_size(cohort),
         )
+        outcomes = PseudoOutcomes(differences, inverse, event, by_split)
         effects = Effects.learn(cohort, modifiers, outcomes, seen, result.effect.limits)
         hypothesis = f"the effect is constant in {' and '.join(self.by)}"
         test = constancy_test(differences, modifiers.X, modifiers.groups, cohort.weights, inference)

@@ -89,9 +89,7 @@ class Doses:
         splits = [
             [replace(self, sample=own).pseudo_outcomes().values for own in alike] for alike in sample.splits
         ]
-        return PseudoOutcomes(
-            curve + inverse * (y - self.at(moved, taken, everyone)), inverse * event, splits
-        )
+        return PseudoOutcomes(curve + inverse * (y - self.at(moved, taken, everyone)), inverse, event, splits)
 
     def at(self, expected: Floats, values: Floats, rows: Any = slice(None)) -> Floats:
         """A regression on the lattice: for everyone at every dose, or for each of `rows` at its own."""

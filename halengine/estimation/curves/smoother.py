@@ -37,8 +37,10 @@ class PseudoOutcomes:
     """Their mean given a curve's variables is the curve."""
 
     values: Floats
-    per_event: Floats
-    """How far an event would move each row's value; zero for a continuous outcome."""
+    weights: Floats
+    """What each row's residual is multiplied by."""
+    event_size: float
+    """How far an event would move a row's outcome; zero for a continuous one."""
     splits: Sequence[Sequence[Floats]] = ()
     """The values under each random split of the fits, in independent sets."""
 
@@ -123,7 +125,8 @@ class Smoother:
     influence: Floats
     """The influence curves of the coefficients of `gradient`, with a row for everyone in the cohort."""
     unit_covariance: Floats
-    """Their covariance if each row's outcome were out by one event; zero for a continuous outcome."""
+    """Their covariance if each row's outcome were out by 1."""
+    event_size: float
     splits: Splits | None
     """How they would vary with the splits behind the pseudo-outcomes."""
 
@@ -143,14 +146,14 @@ class Smoother:
         model = WorkingModel(fit.relaxed(), problem)
         influence = np.zeros((len(cohort), len(model.relaxed.coefficients)))
         influence[rows] = model.influence(np.eye(influence.shape[1])) / rows.mean()
-        moved = replace(problem, y=model.relaxed.predict(problem.X) + scores.per_event[rows])
+        moved = replace(problem, y=model.relaxed.predict(problem.X) + scores.weights[rows])
         unit = WorkingModel(model.relaxed, moved).influence(np.eye(influence.shape[1])) / len(folds)
         # Each row's pull on the coefficients is its influence when its residual is 1.
         pull = WorkingModel(model.relaxed, replace(moved, y=model.relaxed.predict(problem.X) + 1))
         pulls = pull.influence(np.eye(influence.shape[1])) / len(folds) if scores.splits else np.empty(0)
         by_split = [[own[rows] @ pulls for own in alike] for alike in scores.splits]
         splits = Splits.of(by_split, influence.shape[1]) if by_split else None
-        return cls(warps, chosen, fit, model.relaxed, influence, unit.T @ unit, splits)
+        return cls(warps, chosen, fit, model.relaxed, influence, unit.T @ unit, scores.event_size, splits)
 
     def values(self, points: Floats) -> Floats:
         return self.fit.predict(_warped(self.warps, points))
@@ -170,7 +173,7 @@ class Smoother:
 
         Residuals alone would give a stretch with no events an interval of no width.
         """
-        return ADDED_EVENTS * self._variances(points, self.unit_covariance) ** 2
+        return ADDED_EVENTS * (self.event_size * self._variances(points, self.unit_covariance)) ** 2
 
     def mc_errors(self, points: Floats) -> Floats:
         if self.splits is None:

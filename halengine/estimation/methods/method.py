@@ -52,7 +52,7 @@ class Method(Part):
     def companions(self, cohort: Cohort) -> list[dict[str, Any]]:
         if self.analysis.question.is_curve:
             return []
-        is_own = self.analysis.allows(estimator="unadjusted")
+        is_own = self.analysis.people.goes_with("estimator", "unadjusted")
         return [{"estimator": "unadjusted"} | ({} if is_own else {"population": "all"})]
 
     def whom(self, cohort: Cohort) -> str:

@@ -73,25 +73,38 @@ class HazardRatio(OfCurves):
         return answer | Answer({"curve_tests": pd.DataFrame([row])}, findings)
 
 
+def log_hazard_ratio(survival: Floats, risk: Floats) -> tuple[float, Floats, Floats]:
+    """From two arms' curves, arms by times: the solution, and at each step those alive and the events."""
+    # Survival is taken midway through each step, as Efron's method does with ties.
+    alive = (survival + np.diff(-survival, prepend=-1.0) / 2).clip(1e-12)
+    events = np.diff(risk, prepend=0.0)
+    if events.sum(axis=1).min() <= 1e-12:
+        return np.nan, alive, events
+
+    def excess(log_ratio: float) -> float:
+        return float(events[1].sum() - _treated_share(log_ratio, alive) @ events.sum(axis=0))
+
+    return scipy.optimize.brentq(excess, -3 * FARTHEST, 3 * FARTHEST), alive, events
+
+
+def _treated_share(log_ratio: float, alive: Floats) -> Floats:
+    return 1 / (1 + np.exp(-log_ratio) * alive[0] / alive[1])
+
+
 def _marginal(like: Scores, risks: Risks) -> tuple[Scores, Scores]:
     """Scores whose difference is the log ratio, and scores whose difference is its trend over time."""
     curves = [(risks.curve(column, None), risks.curve(column, 0)) for column in (0, 1)]
-    # Survival is taken midway through each step, as Efron's method does with ties.
-    alive = np.array([own.values + np.diff(-own.values, prepend=-1.0) / 2 for own, _ in curves]).clip(1e-12)
-    events = np.array([np.diff(own.values, prepend=0.0) for _, own in curves])
-    if events.sum(axis=1).min() <= 1e-12:
+    log_ratio, alive, events = log_hazard_ratio(
+        *(np.array([arm[k].values for arm in curves]) for k in (0, 1))
+    )
+    if np.isnan(log_ratio):
         nothing = like.linearised(0 * like.fitted, 0 * like.residuals, np.array([0.0, np.nan]))
         return nothing, nothing
-
-    def share(log_ratio: float) -> Floats:
-        return 1 / (1 + np.exp(-log_ratio) * alive[0] / alive[1])
-
-    def terms(log_ratio: float) -> Floats:
-        return events[1] - share(log_ratio) * events.sum(axis=0)
-
-    log_ratio = scipy.optimize.brentq(lambda value: terms(value).sum(), -3 * FARTHEST, 3 * FARTHEST)
-    treated = share(log_ratio)
-    information = treated * (1 - treated) * events.sum(axis=0)
+    treated = _treated_share(log_ratio, alive)
+    terms, information = (
+        events[1] - treated * events.sum(axis=0),
+        treated * (1 - treated) * events.sum(axis=0),
+    )
 
     def weighted(by: Floats, value: float) -> Scores:
         """The sum of `by` times the terms, to first order in the curves; control's part is negated."""
@@ -112,5 +125,5 @@ def _marginal(like: Scores, risks: Risks) -> tuple[Scores, Scores]:
     lateness = np.cumsum(information) - information / 2
     lateness -= lateness @ information / information.sum()
     return weighted(np.full(len(information), 1 / information.sum()), log_ratio), weighted(
-        lateness, lateness @ terms(log_ratio)
+        lateness, lateness @ terms
     )

@@ -16,10 +16,15 @@ from halengine.inference.estimate import contrast
 from halengine.inference.variance import Inference
 from halengine.pipeline.steps import Step
 from halengine.results.findings import Finding, warning
+from halengine.spec.study import OUTCOME_TYPES
 
 
 class OutcomeKind(Part, ABC):
     axis = "outcome"
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "name") and cls.name not in OUTCOME_TYPES:
+            OUTCOME_TYPES.append(cls.name)
 
     @abstractmethod
     def fits(self, cohort: Cohort) -> Mapping[str, Step]:

@@ -24,7 +24,7 @@ INTERVALS = {
     "confidence sequence": ("sequence_lower", "sequence_upper"),
     "Wald at each look": ("lower", "upper"),
 }
-GROWING_ROWS = range(200, 1200, 200)
+GROWING_ROWS = range(200, 1200, 50)
 PATIENTS, ENROLMENT, HORIZON = 1000, 24, 6
 LOOK_MONTHS = range(9, 31, 3)
 SURVIVAL = {

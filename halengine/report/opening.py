@@ -274,5 +274,5 @@ def _untestable(record: Record, rows: list[Row]) -> str:
     return prose(
         doubt,
         f"A confounder tied to both treatment and outcome by a risk ratio of {strength} "
-        "could explain the result away.",
+        "could make the result compatible with no effect.",
     )

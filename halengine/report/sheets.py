@@ -1,13 +1,17 @@
 """The report's tables of results, flattened for a spreadsheet. They keep its words and its units."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from halengine.report.blocks import Cell, Table, prose
 from halengine.report.document import Document
 from halengine.report.numbers import ABSENT
+
+THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
 
 
 def sheets(report: Document) -> dict[str, pd.DataFrame]:
@@ -32,18 +36,25 @@ def _sheet(table: Table) -> pd.DataFrame:
             rows.append([Cell(f"{parent}: {first.text}") if first.indented else first, *rest])
             headings.append(heading)
     columns: list[tuple[str, Sequence[object]]] = [("Quantity", headings)]
-    for name, cells in zip(map(_joined, table.header), zip(*rows, strict=True), strict=False):
+    for name, cells in zip(map(Cell.of, table.header), zip(*rows, strict=True), strict=False):
         if any(cell.figures for cell in cells):
             figures = zip(*(cell.figures or (None,) * 3 for cell in cells), strict=True)
-            columns += zip([name, f"{name}: lower", f"{name}: upper"], figures, strict=True)
+            columns += zip(
+                [
+                    name.text,
+                    *(_joined(replace(name, text=f"{name.text}: {end}")) for end in ("lower", "upper")),
+                ],
+                figures,
+                strict=True,
+            )
         else:
-            columns.append((name, [_joined(cell) for cell in cells]))
+            columns.append((_joined(name), [_joined(cell) for cell in cells]))
     notes = [[cell.flag for cell in row] + [cell.detail for cell in row if cell.figures] for row in rows]
     columns.append(("Note", ["; ".join(dict.fromkeys(filter(None, own))) for own in notes]))
     return pd.concat([pd.Series(values, name=name, dtype=object) for name, values in columns], axis=1)
 
 
-def _joined(given: str | Cell) -> str:
-    cell = Cell.of(given)
+def _joined(cell: Cell) -> str:
     detail = cell.detail.replace("\n", ", ")
-    return prose(cell.text * (cell.text != ABSENT), detail and f"({detail})")
+    text = cell.text.replace(",", "") if THOUSANDS.fullmatch(cell.text) else cell.text
+    return prose(text * (text != ABSENT), detail and f"({detail})")

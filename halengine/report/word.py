@@ -1,6 +1,7 @@
 """The report as a Word file, with real tables, numbered captions and styles that a writer can change."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import singledispatchmethod
@@ -18,6 +19,8 @@ from halengine.report.charts.picture import png
 from halengine.report.document import Document, Section
 from halengine.report.word_styles import TABLE_STYLE, TEXT_WIDTH, add_field, element, set_up
 
+NEGATIVE = re.compile(r"(?<![^\s(])-(?=\d)")
+VERBATIM = ("Code", "Settings")
 MOST_KEPT_TOGETHER = 14
 """A table with more rows may run over a page."""
 WORDS_WIDTH, PADDING = 230, 22
@@ -39,6 +42,11 @@ def word_file(report: Document) -> bytes:
 def _clean(text: str) -> str:
     """XML has no way to hold a control character."""
     return "\n".join(NOT_IN_XML.sub(" ", line) for line in text.encode(errors="replace").decode().split("\n"))
+
+
+def _typeset(text: str) -> str:
+    """Word would break a line between a hyphen and its number."""
+    return NEGATIVE.sub("\N{MINUS SIGN}", _clean(text))
 
 
 class _Writer:
@@ -107,6 +115,7 @@ class _Writer:
         paragraph = self._styled(self.file.add_paragraph(), "Figure")
         paragraph.paragraph_format.keep_with_next = bool(block.note)
         picture = paragraph.add_run().add_picture(io.BytesIO(png(block.chart)), width=TEXT_WIDTH)
+        picture._inline.attrib.update({"distL": "0", "distR": "0"})
         picture._inline.docPr.set("descr", _clean(block.caption))
         self._paragraph(block.note, "Note")
 
@@ -124,7 +133,8 @@ class _Writer:
         self._paragraph(block.note or " ", "Note")
 
     def _paragraph(self, text: str, style: str = "Body Text") -> Any:
-        return self._styled(self.file.add_paragraph(_clean(text)), style) if text else None
+        shown = (_clean if style in VERBATIM else _typeset)(text)
+        return self._styled(self.file.add_paragraph(shown), style) if text else None
 
     def _styled(self, paragraph: Any, style: str) -> Any:
         # By its id, as a style that is given by name is searched for each time.
@@ -133,7 +143,8 @@ class _Writer:
 
     def _run(self, paragraph: Any, text: str, style: str | None = None) -> None:
         if text:
-            paragraph.add_run(_clean(text))._r.style = self._styles[style] if style else None
+            shown = (_clean if style in VERBATIM else _typeset)(text)
+            paragraph.add_run(shown)._r.style = self._styles[style] if style else None
 
     def _caption(self, kind: str, text: str) -> None:
         self._numbers[kind] += 1

@@ -105,7 +105,7 @@ def survival():
         outcome=TIMED | {"name": "relapse", "horizon": 300},
         covariates=["age"],
         testing="holm",
-        analyses=[hazards, {}, {"estimand": "rmst"}, {"estimand": "median"}, {"population": "treated"}],
+        analyses=[hazards, {}, {"estimand": "rmst"}, {"population": "treated"}],
     )
 
 

@@ -29,8 +29,14 @@ LAYOUT_FAULTS = """() => {
     });
   }
   for (const table of document.querySelectorAll(".scroll"))
-    if (table.scrollWidth > table.clientWidth + 1 && (page.clientWidth > 620 || table.querySelector(".flag")))
+    if (table.scrollWidth > table.clientWidth + 1)
       faults.push(`too wide: ${table.previousElementSibling.textContent}`);
+  for (const cell of page.clientWidth > 620 ? document.querySelectorAll("td:not(.words)") : []) {
+    const range = document.createRange();
+    if (cell.firstChild?.nodeType !== Node.TEXT_NODE) continue;
+    range.selectNode(cell.firstChild);
+    if (range.getClientRects().length > 1) faults.push(`wrapped: ${cell.textContent}`);
+  }
   for (const link of document.querySelectorAll("a"))
     if (!document.querySelector(link.getAttribute("href"))) faults.push(`broken link: ${link.textContent}`);
   return faults;

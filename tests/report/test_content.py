@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from functools import cache
 from html import unescape
 
 import numpy as np
@@ -23,12 +24,18 @@ def record(results):
     return Record(results.tables, results.manifest)
 
 
+@cache
 def render(results):
     return page(document(record(results)))
 
 
-def text(results):
-    return unescape(re.sub(r"<style>.*?</style>|<[^>]+>", "", render(results), flags=re.DOTALL))
+def text(results, until="</html>"):
+    shown = re.sub("</(text|td|th)>", " ", render(results).partition(until)[0])
+    return unescape(re.sub(r"<style>.*?</style>|<[^>]+>", "", shown, flags=re.DOTALL))
+
+
+def body(results):
+    return text(results, until="<aside")
 
 
 def blocks(results, kind):

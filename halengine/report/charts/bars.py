@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from halengine.report.charts.canvas import (
     DASHED_GUIDE,
     GRID,
     GUIDE,
+    LINE_HEIGHT,
     MUTED,
     PENS,
     Canvas,
@@ -15,6 +17,7 @@ from halengine.report.charts.canvas import (
     Pen,
     shortened,
     text_width,
+    wrapped,
 )
 from halengine.report.charts.scale import Scale
 
@@ -64,17 +67,19 @@ class Balance(Chart):
     threshold: float
 
     def draw(self, canvas: Canvas) -> float:
-        labels = [shortened(label, canvas.width * 0.4) for label, *_ in self.rows]
-        left = max(text_width(label) for label in labels) + 16
+        labels = [wrapped(label, canvas.width * 0.45, 3) for label, *_ in self.rows]
+        left = max(text_width(line) for lines in labels for line in lines) + 16
+        tops = [0, *accumulate(ROW_HEIGHT + (len(lines) - 1) * LINE_HEIGHT for lines in labels)]
         sizes = [abs(value) for _, *pair in self.rows for value in pair if value is not None]
         widest = Scale.covering([0, 1.5 * self.threshold, *sizes], 0, 1).high
-        x, bottom = Scale(0, widest, left, canvas.width - 8), len(labels) * ROW_HEIGHT + 6
+        x, bottom = Scale(0, widest, left, canvas.width - 8), tops[-1] + 6
         pens = Pen(MUTED, marker="ring", hollow=True), replace(PENS[0], marker="diamond")
         canvas.line([(x(0), 0), (x(0), bottom)], GUIDE)
         canvas.line([(x(self.threshold), 0), (x(self.threshold), bottom)], DASHED_GUIDE)
-        for index, (label, (_, *pair)) in enumerate(zip(labels, self.rows, strict=True)):
-            y = 10 + index * ROW_HEIGHT
-            canvas.text(left - 12, y, label, "end")
+        for top, lines, (_, *pair) in zip(tops, labels, self.rows, strict=False):
+            for index, line in enumerate(lines):
+                canvas.text(left - 12, top + 10 + index * LINE_HEIGHT, line, "end")
+            y = top + 10 + (len(lines) - 1) * LINE_HEIGHT / 2
             canvas.line([(x.start, y), (x.end, y)], Pen(GRID, width=1))
             for value, pen in zip(pair, pens, strict=True):
                 if value is not None:

@@ -81,9 +81,7 @@ def _cells(record: Record, row: Row) -> list[str | Cell]:
             measures.texts(record, name, own) for own in (measures.limits(row), sequence)
         )
     else:
-        asked = Cell(
-            name, words.within(f"{row['estimand']}, {row['contrast']}", row) + "; a risk is out of 1"
-        )
+        asked = Cell(name, words.within(f"{row['estimand']}, {row['contrast']}", row))
         (centre, ordinary), (_, always) = (
             with_limits(own[0], own[1], own[2], measures.null(row))
             for own in (measures.limits(row), sequence)
@@ -105,6 +103,8 @@ def _looks(record: Record, looks: list[Row]) -> Table:
     for sequence, own in grouped(shown, "sequence").items():
         rows.append([Cell(f"Sequence {sequence}", reasons.get(sequence) or "")])
         rows += [[Cell(f"Look {row['look']}", _when(row)), *_cells(record, row)] for row in own]
+    earlier = "Earlier sequences are shown as they were stored, with any risk out of 1."
+    note = prose(earlier * (not all(map(record.is_current, shown))), note)
     estimate = "Estimate" + " (interval)" * any(row["interval"] != "sequential" for row in shown)
     header = ["Look", "Analysis", capital(record.people), estimate, "Confidence sequence"]
     return Table(

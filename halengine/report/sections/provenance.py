@@ -35,7 +35,6 @@ def provenance(record: Record) -> Iterator[Block]:
     )
     if inputs := manifest.get("inputs"):
         yield _inputs(inputs)
-    yield Heading("Settings")
     study = {
         key: value for key, value in record.study.items() if key not in ("analyses", "protocol", "labels")
     }
@@ -44,10 +43,11 @@ def provenance(record: Record) -> Iterator[Block]:
         own = {key: value for key, value in analysis.items() if key != "name" and study.get(key) != value}
         lines.append(f"analysis {_compact(analysis['name'])}: {_compact(own)}")
     yield Aside(
-        "Settings that are empty, or that an analysis shares with the study, are left out. "
+        "Below, settings that are empty or that an analysis shares with the study are left out. "
         + f"Only the first {MOST_ANALYSES} analyses are shown. " * (len(record.analyses) > MOST_ANALYSES)
         + "The run's manifest has every setting and the key of every step."
     )
+    yield Heading("Settings")
     yield Verbatim("\n".join(lines))
 
 

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Every module with a `main` runs, so a new benchmark or validation needs no line here.
 modules = $(subst /,.,$(basename $(shell grep -l '^def main' $(1)/*.py)))
 
-.PHONY: demo test lint types bench validate lock
+.PHONY: demo test lint types docs bench validate lock
 
 demo: .venv/runtime.installed
 	$(BIN)/halengine run data/nhefs/study.toml data/trial_registry/study.toml --out out
@@ -23,6 +23,9 @@ types: .venv/dev.installed
 	rm -rf .venv/layout/halengine && mkdir -p .venv/layout/halengine
 	ln -s $(abspath $(wildcard halengine/*) flows tasks) .venv/layout/halengine
 	cd .venv/layout && ../bin/mypy --config-file ../../pyproject.toml
+
+docs: .venv/dev.installed
+	$(BIN)/mkdocs build
 
 bench: .venv/bench.installed .venv-peers/installed
 	set -e; for module in $(call modules,benchmarks); do $(BIN)/python -m $$module; done

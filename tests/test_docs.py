@@ -4,6 +4,8 @@ import re
 import shutil
 
 import pytest
+from mkdocs.commands.build import build
+from mkdocs.config import load_config
 
 from tests.conftest import ROOT
 
@@ -28,11 +30,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(example, name(page), "exec"), namespace)
 
 
-def test_links_lead_somewhere():
-    links = [
-        (page, link)
-        for page in PAGES
-        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
-    ]
-    assert links
-    assert not [(name(page), link) for page, link in links if not (page.parent / link).exists()]
+def test_the_site_builds_with_every_link_and_anchor_in_place(tmp_path):
+    build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path)))
+    assert "labels" in (tmp_path / "search" / "search_index.json").read_text(encoding="utf-8")
+    assert (tmp_path / "data" / "nhefs" / "study.toml").is_file()

@@ -14,6 +14,7 @@ from halengine.report.scales import is_ratio
 
 POINTS = "percentage points"
 NOT_REACHED = "not reached"
+YES = ("1", "1.0", "true", "y", "yes")
 RATIOS = {
     "odds_ratio": "odds of {event}{by}",
     "hazard_ratio": "hazard of {event} up to {end}",
@@ -39,18 +40,17 @@ def outcome_name(record: Record, outcome: Row) -> str:
 
 def event(record: Record, outcome: Row) -> str:
     """What is counted, for a binary or time-to-event outcome."""
-    labels, codes = record.labels, codes_of(outcome["event"])
+    column, codes = outcome["status"] or outcome["column"], codes_of(outcome["event"]) or ["1"]
     if outcome["name"] not in (outcome["column"], outcome["time"]):
         return outcome_name(record, outcome)
+    # Only a flag's label names its event. That of a censoring indicator would name the opposite.
+    is_flag = len(codes) == 1 and codes[0].casefold() in YES and outcome.get("competing") is None
+    label, worded = record.labels.name(column), _status(record, outcome, codes)
     if outcome["time"]:
-        if labels.name(outcome["status"]) != outcome["status"] and not outcome.get("competing"):
-            return _status(record, outcome, codes) or labels.name(outcome["status"])
-        return _status(record, outcome, codes) or "the event"
-    name = outcome_name(record, outcome)
-    if codes in ([], ["1"], ["True"]) and name != outcome["name"]:
-        return name
-    named = _status(record, outcome, codes or ["1"])
-    return named or (name if codes in ([], ["1"], ["True"]) else f"{name} = {' or '.join(codes)}")
+        return worded or (label if is_flag and label != column else "the event")
+    if is_flag and label != column:
+        return label
+    return worded or (label if is_flag else f"{label} = {' or '.join(codes)}")
 
 
 def competing_event(record: Record, outcome: Row) -> str:

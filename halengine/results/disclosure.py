@@ -55,7 +55,11 @@ class Disclosure:
 
     def rows(self, name: str) -> list[Row]:
         if name not in self._rows:
-            self._rows[name] = self.of_rows(name, _rows(self._tables[name])) if name in self._tables else []
+            # A table from an earlier release lacks some of today's columns.
+            declared = declaration(name)
+            blank = dict.fromkeys((declared.columns if declared else None) or ())
+            rows = _rows(self._tables[name]) if name in self._tables else []
+            self._rows[name] = self.of_rows(name, [blank | row for row in rows]) if rows else []
         return self._rows[name]
 
     def of_rows(self, name: str, rows: list[Row]) -> list[Row]:

@@ -40,6 +40,16 @@ def test_labels_leave_no_code_in_the_body_and_change_no_number_or_hash():
         assert labelled.manifest[key] == plain.manifest[key]
 
 
+@pytest.mark.parametrize(
+    ("event", "label", "named"),
+    [(1, "stroke", "stroke"), (0, "Censor", "the event"), (0, {"label": "Censor", 0: "relapse"}, "relapse")],
+)
+def test_an_event_is_named_by_its_flag_and_never_by_a_censoring_indicator(event, label, named):
+    outcome, crude = studies.TIMED | {"event": event}, {"estimator": "unadjusted"}
+    results = studies.run(studies.people(200), outcome=outcome, analyses=crude, labels={"status": label})
+    assert f"the risk of {named} by 360 days" in opening(record(results)).answers[0]
+
+
 def test_a_likely_slip_is_pointed_out_and_a_spare_label_is_not():
     shown = " ".join(repr(coded(labels={"wt17": "Weight", "income": "Income"})).split())
     assert "`labels` names 'wt17', which the study does not use. Did you mean 'wt71'?" in shown

@@ -214,6 +214,13 @@ def test_a_run_of_format_1_still_has_a_report(tmp_path):
     assert all(shown in place for place in (body(results), repr(results), results._repr_html_()))
 
 
+def test_tables_that_lack_todays_columns_are_shown_all_the_same():
+    results = studies.survival()
+    older = {name: table.dropna(axis=1, how="all") for name, table in results.tables.items()}
+    assert "subgroup" not in older["estimates"]
+    assert body(replace(results, tables=older)) == body(results)
+
+
 def test_the_target_trial_stands_beside_its_emulation():
     assert ["Time zero", "Randomisation", "The first prescription"] in cells(
         studies.competing(), "target-trial"

@@ -18,7 +18,8 @@ VERDICTS = {"bias": "Bias detected", "within_margin": "Within the margin", "inco
 def sensitivity(record: Record) -> Iterator[Block]:
     if rows := [row for row in _of_interest(record, "sensitivity") if row["tipping_point"] is not None]:
         yield Heading("Unmeasured bias")
-        yield Paragraph(_bias_that_tips(record, rows[0]))
+        if told := _bias_that_tips(record, rows[0]):
+            yield Paragraph(told)
         yield _unmeasured(record, rows)
     if gaps := [row for row in rows if row.get("gap_lower") is not None]:
         yield _gaps(record, gaps)

@@ -19,8 +19,8 @@ def visits(n: int, always: int | None = None) -> pd.DataFrame:
     for quarter in range(1, QUARTERS + 1):
         egfr = np.clip(egfr, 8, 120).round()
         low = np.clip(60 - egfr, 0, 30) / 15
-        later = np.where(drug, 3.2 - 1.4 * low, -3.0)
-        drug = (rng.random(n) < expit(later if quarter > 1 else 0.6 * diabetes - 0.3 * low)).astype(int)
+        later = np.where(drug, 3.0 - 1.6 * low, -3.0)
+        drug = (rng.random(n) < expit(later if quarter > 1 else 0.3 * diabetes - 0.4 * low)).astype(int)
         drug = drug if always is None else np.full(n, always)
         admitted = rng.random(n) < expit(-4.2 + 1.2 * low + 0.5 * diabetes + 0.02 * (age - 66))
         columns = {"quarter": quarter, "age": age, "diabetes": diabetes, "egfr": egfr, "drug": drug}

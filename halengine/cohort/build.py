@@ -241,5 +241,6 @@ def _informative(study: Study, covariates: dict[str, Any], findings: list[Findin
     """The covariates that add something, and any that an analysis names as a modifier."""
     modifiers = {str(name) for keys in study.analyses for name in np.atleast_1d(keys.get("by", []))}
     dropped = {name: finding for name, finding in redundant(covariates) if name not in modifiers}
-    findings += dropped.values()
+    # A time-varying covariate is still used in the later periods.
+    findings += [finding for name, finding in dropped.items() if name not in study.time_varying]
     return {name: values for name, values in covariates.items() if name not in dropped}

@@ -58,6 +58,8 @@ class Layout(Settings):
     """What periods are called, if the study has them."""
     periods: tuple[float, ...] = ()
     """Their values, up to the last horizon."""
+    switches: bool = False
+    """Whether anyone's treatment changes in them."""
     repeats: int | None = None
     """The number of splits to average, if the study fixes it. Otherwise a fit takes what it needs."""
     rarest_code: float = 0.0

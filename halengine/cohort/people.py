@@ -56,6 +56,7 @@ def order_by_id(source: Source, name: str, *, may_repeat: bool) -> Ints:
                 ", from time zero: start-stop rows are not separate patients. If the rows run side by side, "
                 "as two eyes do, give this column as `cluster` and remove `id`"
             )
+        remedy += ". To follow patients over time, give the study's `period`"
         source.complain(name, _repeats(hashes), "there are duplicate ids", remedy)
     return hashes
 

@@ -71,7 +71,8 @@ class Periods:
         refuse(source.problems)
 
         timeline.places[blank[timeline.places] | _barely_begun(timeline, results)] = NO_ROW
-        columns = _by_period(timeline.spread(arm, NO_ARM).astype(np.int16), "period", ".arm")
+        taken = timeline.spread(arm, NO_ARM).astype(np.int16)
+        columns = _by_period(taken, "period", ".arm")
         for name, given in rules.items():
             columns |= _by_period(timeline.spread(given, NO_ARM).astype(np.int16), "period", f".rule.{name}")
         for name, values in varying.items():
@@ -82,7 +83,11 @@ class Periods:
         for outcome in outcomes:
             columns |= _outcome_columns(timeline, outcome, results[outcome.name])
         first_values = {name: columns[f"period.0.covariate.{name}"] for name in varying}
-        layout = {"period": clock_columns(study)[-1], "periods": tuple(timeline.periods.tolist())}
+        layout: dict[str, Any] = {
+            "period": clock_columns(study)[-1],
+            "periods": tuple(timeline.periods.tolist()),
+        }
+        layout["switches"] = bool(((taken != taken[:, :1]) & (taken != NO_ARM)).any())
         return cls(layout, outcomes, columns, first_values)
 
 

@@ -12,7 +12,7 @@ from halengine.results.findings import Finding, warning
 
 FEWEST_EVENTS = 10
 BY_CHANCE = 1e-4
-ONE_ROW = "Keep one row for each patient, with the arm and the follow-up from the same time zero"
+ONE_ROW = "Keep one row for each patient, with the arm and the follow-up from one time zero, or give `period`"
 IMMORTAL = "Time spent waiting for treatment would count as survival in an arm (immortal time)"
 
 

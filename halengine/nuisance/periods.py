@@ -29,6 +29,12 @@ FEWEST_CASES = 10
 """With fewer cases, or fewer rows of the recursion, than this, a regression is the mean alone."""
 MEAN = Sklearn(name="mean")
 CAUSES = {"event": EVENT, "competing": COMPETING}
+GATE_NAMES = {
+    "stays": "stays in the study",
+    "attends": "attends the next visit",
+    "retained": "is measured again",
+    "measured": "is measured at this visit",
+}
 
 Cause = Literal["event", "competing"]
 
@@ -74,7 +80,7 @@ class Passing(OnHistory):
 
     def subject(self, cohort: Cohort) -> str:
         if isinstance(self.gate, str):
-            return f"{self.gate} for {self.outcome}"
+            return f"{GATE_NAMES[self.gate]}, for {self.outcome}"
         return f"keeps {cohort.layout.treatment} = {cohort.layout.arms[self.gate]}, for {self.outcome}"
 
     def inverted(self) -> tuple[int, ...]:

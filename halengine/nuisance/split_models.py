@@ -52,7 +52,7 @@ def count_splits(table: pd.DataFrame) -> int:
 
 def in_fewer_splits(table: pd.DataFrame, count: int) -> pd.DataFrame:
     """The predictions with their splits averaged in `count` groups, to match those of another fit."""
-    splits, columns = count_splits(table), {}
+    splits, columns = count_splits(table), dict[str, Floats]()
     if splits == count:
         return table
     for name in (name.removeprefix("full.") for name in table.columns if name.startswith("full.")):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from halengine.report import regimes
 from halengine.report.labels import Labels, capital
 
 Row = dict[str, Any]
@@ -89,6 +90,7 @@ def _description(analysis: Row, study: Row, labels: Labels) -> str:
         parts = ["With external data", BORROWING.get(borrowing) or borrowing, by]
     else:
         parts = ["Trial alone" if analysis["estimator"] == "trial_only" else "Adjusted", by]
+    parts.insert(1, regimes.title(analysis))
     whom = POPULATIONS.get(analysis["population"], "in those studied" * bool(study.get("target")))
     is_implied = analysis["estimator"] == "unadjusted" or (
         study.get("design") and analysis["population"] == "treated"

@@ -71,7 +71,7 @@ def _status(record: Record, outcome: Row, codes: list[str]) -> str | None:
 
 def horizon(record: Record, outcome: Row) -> str:
     time = plain(outcome["horizon"])
-    if period := record.study.get("period"):
+    if isinstance(period := record.study.get("period"), str):
         return f"{record.labels.name(period)} {time}"
     return f"{time} {outcome['units']}" if outcome["units"] else f"time {time}"
 

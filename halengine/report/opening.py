@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from halengine.report import measures, words
+from halengine.report import measures, regimes, words
 from halengine.report.blocks import prose
 from halengine.report.labels import capital
 from halengine.report.numbers import count, number, stated_p
@@ -65,7 +65,11 @@ def opening(record: Record) -> Opening:
         [_answer(record, row, rows[0]) for row in rows[:MOST_ANSWERS]],
         context,
         bearing,
-        list(filter(None, [refresh and words.about_look(refresh), _untestable(record, rows)])),
+        list(
+            filter(
+                None, [refresh and words.about_look(refresh), _untestable(record, rows), _over_time(record)]
+            )
+        ),
         [remark for remark in found if remark not in bearing],
     )
 
@@ -216,6 +220,8 @@ def _comparison(record: Record, row: Row) -> str:
         others = record.rows(
             "estimates", estimator=estimator, contrast=row["contrast"], subgroup=row.get("subgroup")
         )
+        analysis = record.analyses[row["analysis"]]
+        others = [own for own in others if regimes.same_regimes(record.analyses[own["analysis"]], analysis)]
         other = next((own for own in others if measures.measure(record, own["analysis"]) == asked), None)
         if not other or other["analysis"] == row["analysis"] or None in measures.limits(other):
             continue
@@ -252,6 +258,18 @@ def doubt_on_test(record: Record, row: Row) -> str:
     if sound == len(behind):
         return ""
     return f"rests {'partly ' * bool(sound)}on estimates that the data cannot carry"
+
+
+def _over_time(record: Record) -> str:
+    analysis = record.analyses[record.primary[0]]
+    if not (supposed := regimes.supposing(analysis)) or analysis["estimator"] == "unadjusted":
+        return ""
+    switching = "changed treatment or " * regimes.enforces(analysis)
+    return prose(
+        f"The result is the effect {supposed}. It holds only if the recorded history explains who "
+        f"{switching}dropped out, which the data cannot show.",
+        "Randomisation does not protect against that." * record.randomised,
+    )
 
 
 def _untestable(record: Record, rows: list[Row]) -> str:

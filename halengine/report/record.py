@@ -44,7 +44,10 @@ class Record:
     def analyses(self) -> dict[str, Row]:
         """Each analysis's settings by name, with its `title` and the kind of interval that it really gave."""
         gave = {row["analysis"]: row["interval"] for row in self.disclosure.rows("estimates")}
-        analyses = [settled(keys, self._outcomes[keys["outcome"]]) for keys in self.manifest["analyses"]]
+        switches = {"switches": self.layout.get("switches", False)}
+        analyses = [
+            settled(keys | switches, self._outcomes[keys["outcome"]]) for keys in self.manifest["analyses"]
+        ]
         named = titles(analyses, self.study, self.labels)
         return {
             own["name"]: scales.shown("estimates", own, own)
@@ -96,6 +99,10 @@ class Record:
     def arm(self, label: str, source: str | None = None) -> str:
         """An arm's name in prose. A source's own control, such as usual care, need not be the trial's."""
         treatment = self.layout["treatment"]
+        if label not in self.layout["arms"] and any(
+            label in own.get("rules", ()) for own in self.analyses.values()
+        ):
+            return f"the rule “{self.labels.name(label)}”"
         if source is not None and (own := self.labels.level(source, label)) != label:
             return own
         name = self.labels.value(treatment, label)
@@ -115,6 +122,9 @@ class Record:
             if units:
                 return f"{name} of {first} {units}", *(f"{dose} {units}" for dose in rest)
             return tuple(f"{name} = {dose}" for dose in (first, *rest))
+        for *rules, reference in (own["rules"] for own in self.analyses.values() if own.get("rules")):
+            if named := [rule for rule in rules if contrast == f"{rule} vs {reference}"]:
+                return self.arm(named[0]), self.arm(reference)
         treated = [arm for arm in arms[1:] if contrast == f"{arm} vs {arms[0]}"]
         return (self.arm(treated[0]), self.arm(arms[0])) if treated else (self.arm(contrast),)
 

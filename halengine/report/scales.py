@@ -36,6 +36,8 @@ def _is_risk(table: str, row: Row, analysis: Row) -> bool:
         return row["measure"] == "risk"
     if table == "curves" and row["estimand"] in (*CURVES_OF_RISK, "rmst"):
         return row["estimand"] != "rmst"
+    if table == "curves" and analysis.get("adherence"):
+        return analysis["summarises"] != "mean" and row["estimand"] in ("mean", "ate")
     return analysis["summarises"] == "risk" and (table in OF_ARMS or not is_ratio(analysis))
 
 

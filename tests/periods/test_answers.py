@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from halengine import analyze
 from tests.periods.studies import DIED, LINEAR, PERIODS, main, run, world
+from validation.period_designs import DESIGNS
 
 MANY = 8000
 ENFORCED = 60_000
@@ -55,6 +56,16 @@ def test_sustained_curves_find_the_truth_and_the_naive_analysis_does_not(per_pro
     assert_near(curves[curves["estimand"] == "ate"], truth[1] - truth[0])
     naive = per_protocol.tables["arm_means"].query("analysis == 'ate_unadjusted' and arm == '0'").iloc[0]
     assert naive["upper"] < truth[0][-1] - 0.02
+
+
+def test_a_null_on_which_the_naive_analysis_fails():
+    design = DESIGNS["randomised null"]
+    data, oracle = design.draw(6000, 0)
+    results = analyze(data, **design.settings(), folds=3, repeats=1, analyses=[{"at": [design.periods]}])
+    adjusted, _, naive = (row for _, row in results.estimates.iterrows())
+    assert naive["upper"] < 0
+    assert adjusted["lower"] < 0 < adjusted["upper"]
+    assert abs(adjusted["estimate"] - oracle) < 0.5 * adjusted["std_error"]
 
 
 def test_the_intention_to_treat_effect_stands_beside_it(per_protocol):

@@ -82,6 +82,14 @@ def test_labels_categories_gaps_and_a_third_treatment_are_read():
     assert abs(main(results)["estimate"][0] - main(coded)["estimate"][0]) < main(coded)["std_error"][0]
 
 
+def test_a_covariate_that_only_varies_later_is_used():
+    data = world(1000)
+    data["marker"] *= data["month"] > 1
+    results = run(data)
+    assert not results.findings["message"].str.contains("marker").any()
+    assert "marker" in results.tables["period_balance"]["covariate"].tolist()
+
+
 def edited(row, **values):
     data = DATA.copy()
     data.loc[row, list(values)] = list(values.values())

@@ -118,6 +118,8 @@ class Sustained(Adherence):
                 "it, against control throughout. Within those periods people start when they did; any who "
                 "have not by the last are taken to start then."
             )
+        if not cohort.layout.switches:
+            return "No one's recorded treatment changes, so the comparison is of the arms as they were given."
         return "The comparison is per protocol: each arm is sustained in every period."
 
     def problems(self, cohort: Cohort) -> list[str]:

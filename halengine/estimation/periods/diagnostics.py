@@ -98,6 +98,8 @@ def _balance(backward: Backward, passage: Passage) -> Iterator[dict[str, Any]]:
     if min(went_on.sum(), left.sum()) < FEWEST_CASES:
         return
     for feature, values in _moving(history, passage):
+        if _has_rare_value(values[went_on]) or _has_rare_value(values[left]):
+            continue
         mean = np.average(values, weights=everyone)
         spread = np.sqrt(np.average((values - mean) ** 2, weights=everyone))
         if spread > 1e-9 * abs(mean):
@@ -113,6 +115,12 @@ def _balance(backward: Backward, passage: Passage) -> Iterator[dict[str, Any]]:
                 "smd_before": (np.average(values, weights=everyone * went_on) - mean) / spread,
                 "smd_after": (np.average(values, weights=after) - mean) / spread,
             }
+
+
+def _has_rare_value(values: Floats) -> bool:
+    """A standardised difference of a 0/1 covariate can be solved for the counts behind it."""
+    ones, zeros = np.sum(values == 1), np.sum(values == 0)
+    return bool(ones + zeros == len(values) and 0 < min(ones, zeros) < FEWEST_CASES)
 
 
 def _moving(history: History, passage: Passage) -> Iterator[tuple[Feature, Floats]]:

@@ -56,7 +56,8 @@ class OverPeriods(OutcomeKind):
             "weighted by the chances of having kept to the regime and stayed in the study. "
             "Each period's fits "
             "see the baseline covariates, past treatment, and the time-varying covariates"
-            f"{' and earlier outcomes' * (not self.timed)} with {self.analysis.history} period(s) of their "
+            f"{' and earlier outcomes' * (not self.timed)} with {self.analysis.history} "
+            f"period{'s' * (self.analysis.history != 1)} of their "
             "history. This assumes that these hold every reason for changing treatment or dropping out that "
             "also bears on the outcome."
         )

@@ -15,6 +15,7 @@ from halengine.report.sections.history import history
 from halengine.report.sections.methods import methods
 from halengine.report.sections.overlap import overlap
 from halengine.report.sections.people import people
+from halengine.report.sections.periods import over_time
 from halengine.report.sections.provenance import provenance
 from halengine.report.sections.question import question
 from halengine.report.sections.sensitivity import sensitivity
@@ -26,6 +27,7 @@ SECTIONS: Sections = {
     "People": people,
     "Results": estimates,
     "Curves": curves,
+    "Treatment over time": over_time,
     "External data": external_data,
     "External controls": external_controls,
     "Overlap and balance": overlap,

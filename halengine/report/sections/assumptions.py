@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from halengine.report import words
+from halengine.report import regimes, words
 from halengine.report.blocks import Aside, Block, Bullets
 from halengine.report.record import Record
 from halengine.report.sections.methods import with_gaps
@@ -42,6 +42,9 @@ def _assignment(record: Record) -> Iterator[tuple[str, str]]:
 
 
 def _observation(record: Record) -> Iterator[tuple[str, str]]:
+    if record.study.get("period"):
+        yield from _over_time(record)
+        return
     outcomes, covariates = with_gaps(record)
     if outcomes:
         yield (
@@ -59,6 +62,24 @@ def _observation(record: Record) -> Iterator[tuple[str, str]]:
             f"Given arm and covariates, leaving follow-up says nothing about the event{unopposed}. "
             f"{UNTESTABLE}",
         )
+
+
+def _over_time(record: Record) -> Iterator[tuple[str, str]]:
+    yield (
+        "The order within a period.",
+        f"Its covariates were measured before its treatment, and its outcome after. {UNTESTABLE}",
+    )
+    if any(map(regimes.enforces, record.analyses.values())):
+        yield (
+            "No unmeasured reason for changing treatment.",
+            "In each period, the recorded history holds every reason for stopping, starting or switching "
+            f"that also bears on the outcome, and people of every history could have kept on. {UNTESTABLE}",
+        )
+    yield (
+        "Dropout at random.",
+        "Given the recorded history, those who leave or miss a visit resemble those who do not. A death "
+        f"that is not declared as an event counts as leaving. {UNTESTABLE}",
+    )
 
 
 def _borrowing(record: Record) -> Iterator[tuple[str, str]]:

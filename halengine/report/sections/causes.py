@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from halengine.report import measures, words
+from halengine.report import measures, regimes, words
 from halengine.report.blocks import Cell, Rows, Table, capped, prose
 from halengine.report.labels import capital
 from halengine.report.numbers import p_value
@@ -25,7 +25,7 @@ def causes(record: Record) -> Iterator[Table]:
 def method(record: Record, row: Row) -> str:
     """Analyses that differ only in their estimand share their curves and their table of causes."""
     analysis = record.analyses[row["analysis"]]
-    keys = ["outcome", "estimator", "by"]
+    keys = ["outcome", "estimator", "by", *(key for key in regimes.KEYS if key in analysis)]
     return str(
         [
             analysis[key]

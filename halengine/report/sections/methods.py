@@ -124,6 +124,11 @@ def _truncation(record: Record) -> str:
     rows = record.rows("weights", analysis=record.primary[0])
     if not rows:
         return ""
+    if record.study.get("period"):
+        return (
+            f"The truncation bound was {percent(rows[0]['bound'])} in the first period, "
+            "and fell with the share who still followed each regime."
+        )
     bound = percent(rows[0]["bound"])
     if not any(row["truncated_rows"] for row in rows):
         return f"No chance that was inverted into a weight fell below the truncation bound, {bound}."

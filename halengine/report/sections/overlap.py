@@ -16,6 +16,8 @@ USUAL_LIMIT = 0.1
 
 
 def overlap(record: Record) -> Iterator[Block]:
+    if record.study.get("period") and record.rows("weights"):
+        yield Paragraph("This section is about the first period alone.")
     if verdict := _verdict(record):
         yield Paragraph(verdict)
     histograms = [

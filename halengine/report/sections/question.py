@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from halengine.report import measures, words
+from halengine.report import measures, regimes, words
 from halengine.report.blocks import Block, Cell, Facts, Heading, Rows, Table, capped
 from halengine.report.labels import capital
 from halengine.report.record import Record, Row
@@ -39,12 +39,14 @@ def question(record: Record) -> Iterator[Block]:
     }
     trial = protocol.get("target_trial")
     covariates = words.listing([record.labels.name(own) for own in record.covariates], MOST_COVARIATES)
+    varying = words.listing([*map(record.labels.name, record.study.get("time_varying", ()))], MOST_COVARIATES)
     yield Heading("Design")
     yield Facts(
         [
             ("Data sources", protocol["data_sources"]),
             *(emulation[key] for key in ("eligibility", "assignment", "time_zero", "follow_up") if not trial),
             ("Covariates", covariates or "No covariates"),
+            *[("Measured in each period", varying)] * bool(varying),
             ("Plan fixed before outcomes were seen", _prespecified(record)),
         ]
     )
@@ -81,8 +83,11 @@ def _treatments(record: Record) -> str:
     if not record.layout["arms"]:
         dose = record.labels.name(record.layout["treatment"])
         return words.with_units(f"each value of {dose}", record.study["treatment"]["units"])
-    control, *treated = (record.arm(arm) for arm in record.layout["arms"])
-    return f"{words.listing(treated)}{', each' * (len(treated) > 1)} against {control}"
+    analysis = record.analyses[record.primary[0]]
+    rules = list(analysis.get("rules") or ())
+    control, *treated = map(record.arm, [*rules[-1:], *rules[:-1]] or record.layout["arms"])
+    compared = f"{words.listing(treated)}{', each' * (len(treated) > 1)} against " * bool(treated) + control
+    return compared + f" ({regimes.title(analysis)})" * (bool(regimes.title(analysis)) and not rules)
 
 
 def _variable(record: Record, outcome: Row) -> str:

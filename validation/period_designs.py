@@ -31,9 +31,10 @@ class Design:
     keep: Function | None = None
     missed: float = 0.0
     periods: int = 4
+    randomised: bool = False
 
     def start(self, state: Floats, w: Floats) -> Floats:
-        return expit(0.5 * state - 0.3 * w) if self.hazard else np.full(len(w), 0.5)
+        return expit(0.5 * state - 0.3 * w) if self.hazard and not self.randomised else np.full(len(w), 0.5)
 
     def settings(self) -> dict[str, Any]:
         shared = {"id": "id", "period": "period"}
@@ -147,6 +148,13 @@ DESIGNS = {
         hazard=lambda state, w, a: expit(_risk(state, w) + 0.5 * w),
         keep=_sick_stop,
         dropout=_sick_leave,
+    ),
+    "randomised null": Design(
+        drift=lambda state, w, a: 0.7 * state + 0.3 * np.cos(2 * w),
+        hazard=lambda state, w, a: expit(-3.6 + 1.5 * np.clip(state, -1, 1.5) + 0.5 * np.abs(w)),
+        keep=lambda state, w, a: expit(2 + (0.8 - 2.2 * a) * np.clip(state, -1, 1.5)),
+        dropout=lambda state, w, a: expit(-3 + a * np.clip(state, -1, 1.5)),
+        randomised=True,
     ),
     "visits": Design(drift=_visit, dropout=_poor_responders_leave),
     "missed visits": Design(drift=_visit, dropout=_poor_responders_leave, missed=0.15),

@@ -12,7 +12,7 @@ import pandas as pd
 from validation.harness import answers, options, publish, replicate
 from validation.period_designs import DESIGNS
 
-PATIENTS = {"feedback": 2000, "null": 2000, "visits": 600, "missed visits": 600}
+PATIENTS = {"feedback": 2000, "null": 2000, "randomised null": 2000, "visits": 600, "missed visits": 600}
 
 
 def run(name: str, seed: int, **settings: Any) -> dict[str, Any]:

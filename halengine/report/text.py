@@ -31,10 +31,10 @@ def summary(tables: Tables, manifest: dict[str, Any]) -> str:
 
 def for_analyst(record: Record, start: Opening) -> Iterator[str]:
     """All that the analyst should read before quoting the answer."""
-    yield from start.cautions
     for remark in [*start.warnings, *start.other_warnings]:
         lead = words.with_units(remark.severity.title(), words.listing(remark.analyses, 3))
         yield f"{lead}: {remark.for_analyst}"
+    yield from start.cautions
     for row in record.rows("estimates"):
         if row["analysis"] not in record.primary and (verdict := non_inferiority(record, row)):
             yield f"{row['analysis']}, {words.contrast(record, row)}: {verdict}"

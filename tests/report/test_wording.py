@@ -216,7 +216,9 @@ def test_a_run_of_format_1_still_has_a_report(tmp_path):
 
 def test_tables_that_lack_todays_columns_are_shown_all_the_same():
     results = studies.survival()
-    older = {name: table.dropna(axis=1, how="all") for name, table in results.tables.items()}
+    older = results.tables | {
+        name: results.tables[name].dropna(axis=1, how="all") for name in ("estimates", "curves", "arm_means")
+    }
     assert "subgroup" not in older["estimates"]
     assert body(replace(results, tables=older)) == body(results)
 

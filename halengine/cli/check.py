@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.cohort.cohort import Cohort
+from halengine.estimation.overlap import balance_table
 from halengine.ingest import load_study, read_cohort
 from halengine.nuisance.hazard import FollowUp
 from halengine.pipeline.capacity import forecast
@@ -16,6 +17,7 @@ from halengine.pipeline.plan import Plan, make_plan
 from halengine.simulation.plan import blinded, plan_simulation
 
 WIDTH = 100
+MOST_COMPARED = 10
 
 
 def check(study_path: Path, *, blind: bool = False) -> str:
@@ -28,6 +30,7 @@ def check(study_path: Path, *, blind: bool = False) -> str:
         "Cohort": _columns(_describe(plan, cohort)),
         "Attrition": _table(cohort.summaries["attrition"]),
         "Missingness": _table(gaps) if len(gaps) else "  No value is missing.",
+        **({"Trial against controls": _comparability(cohort)} if cohort.layout.design else {}),
         "Analyses": _columns(
             [("name", "estimand", "estimator", "outcome", "role")]
             + [(item.name, item.estimand, item.estimator, item.outcome, item.role) for item in plan.analyses]
@@ -43,7 +46,7 @@ def check(study_path: Path, *, blind: bool = False) -> str:
 
 def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
     layout, external = cohort.layout, int(cohort.rows_of("external").sum())
-    yield "rows", f"{len(cohort):,}" + (f", of which {external:,} external" if layout.trial else "")
+    yield "rows", f"{len(cohort):,}" + (f", of which {external:,} external" if external else "")
     if cohort.clusters is not None:
         yield "clusters", f"{cohort.clusters.max() + 1:,}"
     contrasts = "; ".join(f"{arm} vs {layout.arms[0]}" for arm in layout.arms[1:])
@@ -76,6 +79,28 @@ def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
     count = len(cohort.folds)
     splits = "1 split" if count == 1 else f"{'' if layout.repeats else 'up to '}{count} splits"
     yield "cross-fitting", f"{cohort.folds[0].max() + 1} folds, {splits}"
+
+
+def _comparability(cohort: Cohort) -> str:
+    """For a single-arm study, the covariates in which the two sides differ most, before any weighting."""
+    X, features = cohort.design
+    if not features:
+        return "  There are no covariates."
+    sides = np.column_stack([cohort.arm == 0, cohort.arm > 0]) * cohort.weights[:, None]
+    differences = balance_table(cohort, ("controls", "trial"), sides, sides)["smd_before"].fillna(0.0)
+    controls, trial = X[cohort.arm == 0], X[cohort.arm > 0]
+    beyond = np.mean((trial < controls.min(axis=0)) | (trial > controls.max(axis=0)), axis=0)
+    rows = [
+        (
+            " = ".join(filter(None, [features[k].covariate, features[k].level])),
+            f"{differences[k]:.2f}",
+            f"{beyond[k]:.0%}",
+        )
+        for k in differences.abs().nlargest(MOST_COMPARED).index
+    ]
+    return _columns(
+        [("covariate", "standardised difference", "trial patients beyond the controls' range"), *rows]
+    )
 
 
 def _fits(plan: Plan) -> str:

@@ -10,6 +10,7 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimation.borrowing.donors import find_donors, pool
 from halengine.estimation.borrowing.fusion import FUSED, Borrowing
 from halengine.estimation.borrowing.pooled import PooledEffect
+from halengine.estimation.comparison import cluster_findings
 from halengine.estimation.overlap import MOST_EXTRAPOLATED
 from halengine.estimation.part import MEASURED, Answer
 from halengine.nuisance.donor import Donor
@@ -72,7 +73,7 @@ class Adaptive(Borrowing):
             f"{summary.bias:.3g} down to enrolment. The result is the trial's effect averaged over the "
             "covariates of all sources, which differs from that in the trial population if the effect varies."
         )
-        findings = [note("pooled_population", message)]
+        findings = [note("pooled_population", message), *cluster_findings(self.analysis.inference(trial))]
         if summary.unlike_trial > MOST_EXTRAPOLATED:
             message = (
                 f"About {summary.unlike_trial:.0%} of the pooled population is unlike anyone in the trial, "

@@ -21,6 +21,7 @@ def diagnostics_table(sample: Sample, result: Result, balance: pd.DataFrame) -> 
         sizes = balance["smd_after"][balance["contrast"] == contrast].abs()
         rows.append((contrast, _equipoise(sample, group.rows, arm), sizes.count(), sizes.max()))
     table = pd.DataFrame(rows, columns=["contrast", "equipoise", "compared", "worst_balance"])
+    table["codes"] = len(cohort.codes.names) if cohort.codes else 0
     if analysis.question.scale == "none" or analysis.interval == "sequential":
         return table
     inference = analysis.inference(cohort).among(group.rows)

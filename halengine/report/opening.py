@@ -277,7 +277,7 @@ def _untestable(record: Record, rows: list[Row]) -> str:
     if record.randomised:
         return ""
     start = NOT_RANDOMISED if record.single_arm else "Treatment is not declared to be randomised"
-    if analysis["estimator"] == "unadjusted" or not record.covariates:
+    if analysis["estimator"] == "unadjusted" or not record.adjusts:
         return f"{start} and nothing is adjusted for, so this is only an association."
     # A single-arm trial has a warning that says as much.
     doubt = (

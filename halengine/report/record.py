@@ -61,6 +61,15 @@ class Record:
         return list(grouped(self.rows("baseline"), "covariate"))
 
     @cached_property
+    def codes(self) -> int:
+        """How many were covariates."""
+        return max((row["codes"] for row in self.rows("diagnostics")), default=0)
+
+    @property
+    def adjusts(self) -> bool:
+        return bool(self.covariates or self.codes)
+
+    @cached_property
     def primary(self) -> list[str]:
         """The analyses that answer the study's question: those declared primary, or else the first."""
         names = [name for name, analysis in self.analyses.items() if analysis["role"] == "primary"]

@@ -10,7 +10,7 @@ COLUMNS = frozenset(
         *("std_error", "plain_std_error", "mc_error", "width", "smoothed"),
         *("trial_estimate", "trial_lower", "trial_upper", "bias", "bias_lower", "bias_upper"),
         *("bias_std_error", "bias_bound", "tipping_bound", "tipping_point", "shift_to_tip"),
-        *("gap_lower", "gap_upper", "causal_gap", "margin"),
+        *("gap_lower", "gap_upper", "causal_gap", "margin", "least_detectable"),
     }
 )
 """In any table, these are in the units of the estimate or of an arm's mean."""

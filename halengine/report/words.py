@@ -105,3 +105,9 @@ def about_look(refresh: Row) -> str:
 def moment(stamp: str) -> str:
     time = datetime.fromisoformat(stamp).astimezone(UTC)
     return f"{time.day} {time:%B %Y, %H:%M} UTC"
+
+
+def adjusted_for(record: Record, noun: str) -> str:
+    """The number of covariates, and of any codes."""
+    covariates = [counted(len(record.covariates), noun)] * bool(record.covariates or not record.codes)
+    return " and ".join(covariates + [counted(record.codes, "code")] * bool(record.codes))

@@ -110,7 +110,7 @@ TABLES = {
         "calibrated_estimate calibrated_lower calibrated_upper calibrated_p_value"
     ),
     "diagnostics": result(
-        f"{_CONTRAST} equipoise compared:integer worst_balance least_detectable", describes=True
+        f"{_CONTRAST} equipoise codes:integer compared:integer worst_balance least_detectable", describes=True
     ),
     "subgroup_tests": result(_TEST),
     "curve_tests": result(_TEST),

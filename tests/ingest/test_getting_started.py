@@ -101,7 +101,8 @@ def test_the_published_schema_is_current():
 
 def test_the_manual_has_every_key():
     manual = (ROOT / "docs" / "study-file.md").read_text(encoding="utf-8")
-    keys = [key for model in (StudyFile, Treatment, Outcome, Protocol, Source) for key in model.model_fields]
+    models = (StudyFile, Treatment, Outcome, Protocol, Source)
+    keys = [field.alias or key for model in models for key, field in model.model_fields.items()]
     keys += schema()["$defs"]["Analysis"]["properties"]
     assert not [key for key in keys if f"`{key}`" not in manual]
 

@@ -45,7 +45,7 @@ def biased(controls, **keys):
     return analyze(data, treatment="a", outcome="y", negative_control=names, folds=2, repeats=1, **keys)
 
 
-def test_twenty_controls_correct_a_shared_bias():
+def test_twenty_controls_correct_a_shared_bias(tmp_path):
     results = biased(20, analyses={"estimand": "risk_ratio"})
     table, error = results.tables["calibration"], results.tables["systematic_error"].iloc[0]
     own = table.iloc[0]
@@ -57,6 +57,12 @@ def test_twenty_controls_correct_a_shared_bias():
         np.log(own["estimate"]) - error["mean"] + norm.ppf(0.975) * np.hypot(own["std_error"], error["sd"])
     )
     assert "negative_control_systematic_error" in set(results.findings["code"])
+    results.report(tmp_path / "report.html")
+    assert f"{own['calibrated_estimate']:.2f} ({own['calibrated_lower']:.2f} to" in (
+        tmp_path / "report.html"
+    ).read_text("utf-8")
+    results.plot("calibration").save(tmp_path / "plot.svg")
+    assert (tmp_path / "plot.svg").read_text("utf-8").count("<circle") == 20 + 1
 
 
 def test_differences_are_not_calibrated():

@@ -4,12 +4,15 @@ import pytest
 from scipy.special import expit
 
 from halengine import InputError, analyze
+from halengine.audit.pseudonyms import Pseudonymised
 from halengine.cli.check import check
 from halengine.cohort.codes import Codes, packed
-from halengine.ingest import open_source, read_cohort
+from halengine.cohort.cohort import Cohort
+from halengine.ingest import fuse, open_source, read_cohort, read_source
 from halengine.refresh.changes import compare_rows
 from halengine.results.disclosure import disclosed
 from halengine.spec.sources import StudyFile
+from halengine.store.parquet import open_store
 from tests.flows.studies import toml
 from tests.ingest.studies import to_duckdb
 
@@ -70,6 +73,35 @@ def test_the_diagnostics_follow_their_definitions(results):
     assert row["equipoise"] == pytest.approx(preference.between(0.3, 0.7).mean())
     assert row["worst_balance"] == results.tables["balance"]["smd_after"].abs().max()
     assert row["least_detectable"] == pytest.approx(2.80 * estimate["std_error"], rel=0.01)
+
+
+def test_the_report_says_what_was_adjusted_for(results, tmp_path):
+    results.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "1 baseline covariate and 12 codes" in page
+    assert "Worst balance" in page
+
+
+def test_a_bundle_has_the_analysed_patients_codes_and_no_others(tmp_path):
+    young = DATA["id"][DATA["age"] < 43]
+    DATA.to_parquet(tmp_path / "data.parquet")
+    pd.concat([CODES, pd.DataFrame({"id": young, "code": "YOUNG"})]).to_parquet(tmp_path / "codes.parquet")
+    study = study_of({"path": "data.parquet", "codes": "codes.parquet", "where": "age >= 43"})
+    store, snapshot = open_store(tmp_path / "store"), read_source(study, "claims", tmp_path)
+    cohort = fuse(study, {"claims": snapshot})
+    store.write("a", "ingest", snapshot)
+    store.write("b", "fuse", cohort.to_tables())
+    assert Cohort.from_tables(store.read("b")).key == cohort.key
+    steps = [{"key": "a", "stage": "ingest"}, {"key": "b", "stage": "fuse"}]
+    record = {
+        "study": study.model_dump(mode="json"),
+        "steps": steps,
+        "inputs": [{"key": "a", "source": "claims"}],
+    }
+    (_, bundled), _ = Pseudonymised(store, record).entries()
+    assert bundled["row_source"]["id"].str.startswith("anon").all()
+    assert not bundled["row_source"]["(codes)"].str.contains("YOUNG").any()
+    assert (fuse(study, {"claims": bundled}).codes.matrix != cohort.codes.matrix).nnz == 0
 
 
 def test_the_balance_of_a_code_with_a_small_count_is_not_sent(results):

@@ -7,6 +7,8 @@ import pytest
 from halengine import InputError
 from halengine.cli.draft import draft
 from halengine.ingest import load_study, open_source, read_cohort
+from halengine.pipeline.plan import make_plan
+from halengine.pipeline.run import run_plan
 from tests.ingest.test_postgres import address  # noqa: F401
 from tests.omop.cdms import (
     DATED,
@@ -263,9 +265,13 @@ def test_the_gibleed_cohort_is_that_of_the_book_of_ohdsi(request, reference_data
     if kept_in == "postgres":
         cdm = {path.stem: duckdb.read_parquet(str(path)).df() for path in folder.glob("*.parquet")}
         place = request.getfixturevalue("in_postgres")(cdm, "gibleed")
-    keys = {"negative_control": (), "outcome": KEYS["outcome"] | {"horizon": 40_000}}
+    keys = {"negative_control": (), "outcome": KEYS["outcome"] | {"horizon": 27_000}}
     design = {"arms": {"new": [1118084], "old": [1124300]}, "outcomes": {"bleed": [192671]}, "washout": 0}
-    cohort = read_cohort(study_of(place, keys, **design), tmp_path)
+    keys["analyses"] = {"estimand": "hazard_ratio", "estimator": "unadjusted"}
+    cohort = read_cohort(study := study_of(place, keys, **design), tmp_path)
+    crude = run_plan(make_plan(study, cohort), cohort, None, 1).estimates.iloc[0]
+    assert crude["estimate"] == pytest.approx(1.346, abs=5e-4)
+    assert [crude["lower"], crude["upper"]] == pytest.approx([1.101, 1.657], abs=0.015)
     assert np.bincount(cohort.arm).tolist() == [830, 1800]
     assert np.bincount(cohort.arm, cohort.frame["event.bleed_days"]).tolist() == [124, 355]
     messages = " ".join(cohort.summaries["findings"]["message"])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from halengine.report.blocks import Block
 from halengine.report.record import Record
 from halengine.report.sections.assumptions import assumptions
+from halengine.report.sections.calibration import calibration
 from halengine.report.sections.controls import external_controls
 from halengine.report.sections.curves import curves
 from halengine.report.sections.estimates import estimates
@@ -31,6 +32,7 @@ SECTIONS: Sections = {
     "External data": external_data,
     "External controls": external_controls,
     "Overlap and balance": overlap,
+    "Diagnostics and calibration": calibration,
     "Sensitivity": sensitivity,
     "Refresh history": history,
     "Warnings and notes": findings,

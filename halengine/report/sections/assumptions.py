@@ -34,7 +34,7 @@ def _assignment(record: Record) -> Iterator[tuple[str, str]]:
             "People of every kind in the population had some chance of each treatment. The data can show "
             "this only for the covariates recorded.",
         )
-    if record.covariates:
+    if record.adjusts:
         yield (
             "Covariates precede treatment.",
             f"Adjusting for something that treatment changed can remove or create an effect. {UNTESTABLE}",

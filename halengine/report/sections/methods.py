@@ -109,8 +109,7 @@ def _regressions(record: Record) -> str:
     splits = [fit["splits"] for fit in fits if fit.get("splits")] or [record.manifest.get("repeats", 1)]
     repeats = " to ".join(map(count, dict.fromkeys([min(splits), max(splits)])))
     return prose(
-        f"Regressions on {words.counted(len(record.covariates), 'baseline covariate')} were fitted by "
-        f"{learners}.",
+        f"Regressions on {words.adjusted_for(record, 'baseline covariate')} were fitted by {learners}.",
         folds
         and f"They were cross-fitted in {folds} folds"
         + f", and averaged over {repeats} random splits" * (max(splits) > 1)

@@ -40,12 +40,13 @@ def question(record: Record) -> Iterator[Block]:
     trial = protocol.get("target_trial")
     covariates = words.listing([record.labels.name(own) for own in record.covariates], MOST_COVARIATES)
     varying = words.listing([*map(record.labels.name, record.study.get("time_varying", ()))], MOST_COVARIATES)
+    codes = words.counted(record.codes, "code") * bool(record.codes)
     yield Heading("Design")
     yield Facts(
         [
             ("Data sources", protocol["data_sources"]),
             *(emulation[key] for key in ("eligibility", "assignment", "time_zero", "follow_up") if not trial),
-            ("Covariates", covariates or "No covariates"),
+            ("Covariates", "; ".join(filter(None, [covariates, codes])) or "No covariates"),
             *[("Measured in each period", varying)] * bool(varying),
             ("Plan fixed before outcomes were seen", _prespecified(record)),
         ]
@@ -133,7 +134,7 @@ def _assignment(record: Record) -> str:
             "the controls are external."
         )
     if not record.randomised:
-        adjusted = "; it is taken to be as good as random, given the covariates" * bool(record.covariates)
+        adjusted = "; it is taken to be as good as random, given the covariates" * record.adjusts
         return f"Not declared to be randomised{adjusted}"
     chances = [
         f"{p:g}" if isinstance(p, float) else f"given by {record.labels.name(p)}"
@@ -150,9 +151,9 @@ def _assignment(record: Record) -> str:
 
 
 def _analysis(record: Record, analysis: Row) -> str:
-    if analysis["estimator"] == "unadjusted" or not record.covariates:
+    if analysis["estimator"] == "unadjusted" or not record.adjusts:
         return "The arms are compared without adjustment"
-    return f"The arms are compared after adjustment for {words.counted(len(record.covariates), 'covariate')}"
+    return f"The arms are compared after adjustment for {words.adjusted_for(record, 'covariate')}"
 
 
 def _prespecified(record: Record) -> str | Cell | None:

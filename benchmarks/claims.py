@@ -1,0 +1,104 @@
+"""Claims data: a generated OMOP CDM to a cohort, and a whole default analysis with thousands of codes.
+
+`python -m benchmarks.claims --full` runs the largest sizes too.
+"""
+
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from benchmarks.measure import cost, in_new_process
+from halengine import analyze
+from halengine.cohort.build import build_cohort
+from halengine.cohort.linkage import link_codes, with_codes
+from halengine.ingest import load_study, read_cohort
+from halengine.pipeline.capacity import forecast
+from halengine.pipeline.plan import make_plan
+from halengine.spec.study import Study
+from validation.harness import publish
+
+PAGE = "benchmarks/claims.md"
+EXAMPLE = Path(__file__).parents[1] / "data" / "claims"
+PEOPLE, FULL_PEOPLE = [100_000], [1_000_000]
+STUDIES = [(20_000, 5000, "binary"), (20_000, 5000, "time to event"), (50_000, 10_000, "binary")]
+FULL_STUDIES = [(200_000, 10_000, "binary"), (1_000_000, 20_000, "binary")]
+PART, CDM_CODES, RECORDS_EACH, CODES_EACH, CONFOUNDERS = 50_000, 10_000, 90, 50, 200
+OUTCOMES = {"binary": "y", "time to event": {"time": "time", "status": "status", "event": 1, "horizon": 1}}
+
+
+def write_cdm(folder: Path, people: int) -> int:
+    """The example's generator and study, at another size. Gives the number of dated records."""
+    generator, records = runpy.run_path(str(EXAMPLE / "generate.py")), 0
+    for name, table in generator["vocabulary"](CDM_CODES).items():
+        generator["write"](table, folder / f"{name}.parquet")
+    for first in range(0, people, PART):
+        rng = np.random.default_rng(first)
+        for name, table in generator["people"](rng, PART, CDM_CODES, RECORDS_EACH, first).items():
+            (folder / name).mkdir(exist_ok=True)
+            generator["write"](table, folder / name / f"{first}.parquet")
+            records += len(table) * name.endswith(("occurrence", "exposure"))
+    (folder / "study.toml").write_bytes((EXAMPLE / "study.toml").read_bytes())
+    return records
+
+
+def read_cdm(folder: Path) -> dict[str, object]:
+    found = []
+    spent = cost(lambda: found.append(read_cohort(load_study(folder / "study.toml"), folder)))
+    cohort = found[0]
+    return {
+        "cohort": f"{len(cohort):,} x {len(cohort.codes.names):,}",
+        "codes each": cohort.codes.matrix.nnz // len(cohort),
+        "CPU s": spent.cpu_seconds,
+        "peak GB": spent.peak_gb,
+    }
+
+
+def claims(rows: int, codes: int, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Many weak confounders, an outcome in about 5%, and no effect."""
+    rng = np.random.default_rng(seed)
+    shares = rng.lognormal(0, 1.2, codes)
+    drawn = rng.choice(codes, (rows, CODES_EACH), p=shares / shares.sum())
+    drawn.sort(axis=1)
+    counted = (np.argsort(np.argsort(-shares))[drawn] < CONFOUNDERS) & (np.diff(drawn, prepend=-1) > 0)
+    age, burden = rng.normal(size=rows), (counted * rng.normal(0, 0.15, codes)[drawn]).sum(axis=1)
+    illness = burden - burden.mean() + 0.3 * age
+    event, leaving = rng.exponential(22 / np.exp(illness)), rng.exponential(4, rows)
+    data = pd.DataFrame({"id": np.arange(rows), "age": age, "a": 1 * (rng.random(rows) < expit(illness))})
+    data = data.assign(y=1 * (event < 1), time=np.minimum(event, leaving), status=1 * (event < leaving))
+    return data, pd.DataFrame({"id": np.repeat(data["id"].to_numpy(), CODES_EACH), "code": drawn.ravel()})
+
+
+def analyse(rows: int, codes: int, outcome: str) -> dict[str, object]:
+    keys = {"id": "id", "treatment": "a", "outcome": OUTCOMES[outcome], "covariates": ["age"]}
+    data, listed = claims(rows, codes)
+    spent, study = cost(lambda: analyze(data, codes=listed, **keys)), Study.parse(keys)
+    cohort = with_codes(build_cohort(study, {"data": data}), link_codes(study, data, listed, []))
+    expected = forecast(make_plan(study, cohort).jobs, cohort)
+    return {
+        "data": f"{rows:,} x {codes:,}",
+        "outcome": outcome,
+        "CPU s": spent.cpu_seconds,
+        "forecast s": expected.seconds,
+        "peak GB": spent.peak_gb,
+        "forecast GB": expected.size / 1e9,
+    }
+
+
+def main(full: bool = False) -> None:
+    rows = []
+    for people in PEOPLE + FULL_PEOPLE * full:
+        with tempfile.TemporaryDirectory() as folder:
+            records = in_new_process(write_cdm, Path(folder), people)
+            rows.append({"people": people, "records": records} | in_new_process(read_cdm, Path(folder)))
+    publish(PAGE, "cdm", pd.DataFrame(rows))
+    studies = STUDIES + FULL_STUDIES * full
+    publish(PAGE, "codes", pd.DataFrame([in_new_process(analyse, *study) for study in studies]))
+
+
+if __name__ == "__main__":
+    main("--full" in sys.argv)

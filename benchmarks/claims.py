@@ -24,7 +24,7 @@ from validation.harness import publish
 
 PAGE = "benchmarks/claims.md"
 EXAMPLE = Path(__file__).parents[1] / "data" / "claims"
-PEOPLE, FULL_PEOPLE = [100_000], [1_000_000]
+PEOPLE, FULL_PEOPLE = [10_000, 100_000], [1_000_000]
 STUDIES = [(20_000, 5000, "binary"), (20_000, 5000, "time to event"), (50_000, 10_000, "binary")]
 FULL_STUDIES = [(200_000, 10_000, "binary"), (1_000_000, 20_000, "binary")]
 PART, CDM_CODES, RECORDS_EACH, CODES_EACH, CONFOUNDERS = 50_000, 10_000, 90, 50, 200
@@ -38,7 +38,9 @@ def write_cdm(folder: Path, people: int) -> int:
         generator["write"](table, folder / f"{name}.parquet")
     for first in range(0, people, PART):
         rng = np.random.default_rng(first)
-        for name, table in generator["people"](rng, PART, CDM_CODES, RECORDS_EACH, first).items():
+        for name, table in generator["people"](
+            rng, min(PART, people - first), CDM_CODES, RECORDS_EACH, first
+        ).items():
             (folder / name).mkdir(exist_ok=True)
             generator["write"](table, folder / name / f"{first}.parquet")
             records += len(table) * name.endswith(("occurrence", "exposure"))

@@ -93,7 +93,7 @@ def _calibrated(rows: pd.DataFrame, error: SystematicError) -> pd.DataFrame:
 
 def _finding(contrast: str, error: SystematicError, own: pd.DataFrame) -> Finding:
     results = "".join(
-        f" Calibrated, {row.analysis!r} is {row.calibrated_estimate:.3g} "
+        f" Calibrated, the ratio for {row.outcome!r} is {row.calibrated_estimate:.3g} "
         f"({row.calibrated_lower:.3g} to {row.calibrated_upper:.3g})."
         for row in own.itertuples()
     )

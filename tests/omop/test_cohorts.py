@@ -5,10 +5,13 @@ import psycopg
 import pytest
 
 from halengine import InputError
+from halengine.audit.pseudonyms import Pseudonymised
 from halengine.cli.draft import draft
-from halengine.ingest import load_study, open_source, read_cohort
+from halengine.ingest import fuse, load_study, open_source, read_cohort, read_source
 from halengine.pipeline.plan import make_plan
 from halengine.pipeline.run import run_plan
+from halengine.spec.sources import StudyFile
+from halengine.store.parquet import open_store
 from tests.ingest.test_postgres import address  # noqa: F401
 from tests.omop.cdms import (
     DATED,
@@ -154,6 +157,23 @@ def test_the_long_table_tells_the_same_story_period_by_period(home):
     assert (len(cohort), cohort.summaries["attrition"]["rows"].sum()) == (len(rows), len(wide))
 
 
+@pytest.mark.parametrize("by_period", [False, True])
+def test_a_bundle_gives_the_cohort_again_from_the_recorded_study(home, tmp_path, by_period):
+    outcome = {"column": "bleed", "type": "time_to_event", "horizon": 3, "competing": 2}
+    long = study_of(home[1], {"period": "month", "outcome": outcome, "negative_control": ()}, windows=[])
+    study, store = long if by_period else study_of(home[1]), open_store(tmp_path)
+    store.write("a", "ingest", read_source(study, "claims", home[0]))
+    cohort = fuse(study, {"claims": store.read("a")})
+    store.write("b", "fuse", cohort.to_tables())
+    record = {"study": study.model_dump(mode="json"), "inputs": [{"key": "a", "source": "claims"}]}
+    steps = [{"key": "a", "stage": "ingest"}, {"key": "b", "stage": "fuse"}]
+    (_, bundled), _ = Pseudonymised(store, record | {"steps": steps}).entries()
+    assert StudyFile.parse(record["study"]) == study
+    assert bundled["row_source"]["person_id"].str.startswith("anon").all()
+    again, kept = fuse(study, {"claims": bundled}), cohort.frame.columns.drop(["id", "source_row"])
+    pd.testing.assert_frame_equal(again.frame[kept], cohort.frame[kept])
+
+
 def test_stray_records_are_counted(expected):
     table, periods = CDM["condition_occurrence"], CDM["observation_period"]
     known, coded = table["person_id"].isin(CDM["person"]["person_id"]), table["condition_concept_id"] > 0
@@ -270,8 +290,9 @@ def test_the_gibleed_cohort_is_that_of_the_book_of_ohdsi(request, reference_data
     keys["analyses"] = {"estimand": "hazard_ratio", "estimator": "unadjusted"}
     cohort = read_cohort(study := study_of(place, keys, **design), tmp_path)
     crude = run_plan(make_plan(study, cohort), cohort, None, 1).estimates.iloc[0]
-    assert crude["estimate"] == pytest.approx(1.346, abs=5e-4)
-    assert [crude["lower"], crude["upper"]] == pytest.approx([1.101, 1.657], abs=0.015)
+    # The book's 1.3461 takes ties by Breslow's method, and its limits from the profile likelihood.
+    assert crude["estimate"] == pytest.approx(1.3461, abs=1e-3)
+    assert [crude["lower"], crude["upper"]] == pytest.approx([1.101, 1.657], abs=0.006)
     assert np.bincount(cohort.arm).tolist() == [830, 1800]
     assert np.bincount(cohort.arm, cohort.frame["event.bleed_days"]).tolist() == [124, 355]
     messages = " ".join(cohort.summaries["findings"]["message"])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import NormalDist
 
 from halengine.report import measures, words
-from halengine.report.blocks import Block, Cell, Figure, Paragraph, Table, capped, prose
+from halengine.report.blocks import Block, Cell, Figure, Paragraph, Rows, Table, capped, prose
 from halengine.report.charts import Funnel
 from halengine.report.numbers import ABSENT, fixed, number, p_value, percent
 from halengine.report.record import Record, Row
@@ -38,7 +38,7 @@ def calibration(record: Record) -> Iterator[Block]:
 
 def _diagnostics(record: Record) -> Table:
     shown, note = capped(record.rows("diagnostics"), MOST_ROWS, "rows", "diagnostics")
-    rows = [
+    rows: Rows = [
         [
             Cell(words.within(words.contrast(record, row), row), record.title(row["analysis"])),
             Cell(percent(row["equipoise"], 0), flag="too low" * (row["equipoise"] < LEAST_EQUIPOISE)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
@@ -29,6 +29,11 @@ def laboratory(rng: Generator, n: int, shift: float = 0.0) -> pd.DataFrame:
     return pd.DataFrame(normal, columns=["u", "v", "w"]).assign(
         s=rng.gamma(2, 0.5, n), f=(rng.random(n) < 0.3) * 1.0
     )
+
+
+def _heavy_tailed(rng: Generator, n: int, shift: float) -> pd.DataFrame:
+    """With a cost, which is log-normal and does not bear on the outcome."""
+    return laboratory(rng, n, shift).assign(cost=rng.lognormal(-shift, 1.8, n))
 
 
 def _logit(W: pd.DataFrame) -> Any:
@@ -70,6 +75,13 @@ DESIGNS: dict[str, Any] = {
         large_bias=lambda W: 1 + W.v,
     ),
 }
+DESIGNS["heavy-tailed registry"] = replace(
+    DESIGNS["small registry"],
+    trial_rows=100,
+    external_rows=600,
+    covariates=partial(_heavy_tailed, shift=0.0),
+    external_covariates=partial(_heavy_tailed, shift=0.5),
+)
 
 
 @dataclass(frozen=True)

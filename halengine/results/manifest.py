@@ -31,7 +31,9 @@ class StepRecord:
 
 
 def make_manifest(plan: "Plan", cohort: Cohort, steps: Sequence[StepRecord]) -> Manifest:
-    populations = {job.key: dict(job.step).get("population") for job in plan.jobs}
+    # The rows that each fit saw. An analysis's `population` is another thing: whom its effect is about.
+    fits = [job for job in plan.jobs if job.step.stage != "target"]
+    populations = {job.key: dict(job.step).get("population") for job in fits}
     return {
         "format": MANIFEST_FORMAT,
         "finished": now(),

@@ -193,3 +193,8 @@ def test_every_choice_that_a_refusal_offers_is_accepted(is_timed, is_trial):
             followed += 1
             assert not offers(asked | {axis: names.split(", ")[-1]})[1], (asked, axis, names)
     assert followed > 20
+
+
+def test_the_manifest_gives_the_rows_of_fits_and_not_whom_an_effect_is_about():
+    steps = run(linear_world(), {"population": "treated"}).manifest["steps"]
+    assert {step.get("population") for step in steps} == {None, "primary"}

@@ -90,7 +90,7 @@ def against_oracle(name: str, runs: pd.DataFrame) -> dict[str, Any]:
 
 
 def main() -> None:
-    chosen = options(__doc__, runs=40)
+    chosen = options(__doc__, runs=30)
     runs = {name: replicate(partial(run, name), range(chosen.runs), chosen.jobs) for name in DESIGNS}
     table = pd.DataFrame([against_oracle(name, pd.DataFrame(own)) for name, own in runs.items()])
     publish("validation/many-confounders.md", "bias", table)

@@ -1,4 +1,4 @@
-# Cross-validate glmnet on a saved design matrix. Run by `benchmarks.peers` and `benchmarks.codes`.
+# Cross-validate glmnet on a saved design matrix. Run by `benchmarks.peers`.
 # Usage: peer_lasso.R FOLDER PEER LOSS. Prints CPU seconds and the least cross-validated risk.
 suppressMessages(library(glmnet))
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -7,12 +7,7 @@ read <- function(name) {
   readBin(path, "double", file.size(path) / 8)
 }
 y <- read("y")
-design <- if (grepl("codes", arguments[2])) {
-  edges <- read("edges")
-  sparseMatrix(i = read("rows"), p = edges, x = 1, dims = c(length(y), length(edges) - 1), index1 = FALSE)
-} else {
-  matrix(read("design"), nrow = length(y))
-}
+design <- matrix(read("design"), nrow = length(y))
 if (grepl("sparse", arguments[2])) design <- Matrix(design, sparse = TRUE)
 squared <- arguments[3] == "squared"
 

@@ -38,6 +38,7 @@ def errors(runs: pd.DataFrame) -> pd.DataFrame:
                 "bias_mcse": error.sem(),
                 "rmse": rmse,
                 "rmse_mcse": (error**2).sem() / (2 * rmse),
+                "rmse_without_worst": np.sqrt((error**2).drop(error.abs().idxmax()).mean()),
                 "largest_error": error.abs().max(),
                 "halengine_closer_in": "" if column == "estimate" else int((own.abs() < error.abs()).sum()),
             }

@@ -28,7 +28,7 @@ def primary_result(data: pd.DataFrame, **keys: Any) -> dict[str, float]:
     start = time.process_time()
     first = halengine.analyze(data, **keys).estimates.iloc[0]
     seconds = time.process_time() - start
-    wanted = ("estimate", "std_error", "lower", "upper", "p_value", "mc_error")
+    wanted = ("estimate", "std_error", "lower", "upper", "p_value")
     return {name: float(first[name]) for name in wanted} | {"cpu_seconds": seconds}
 
 

@@ -93,7 +93,6 @@ def spread(name: str, runs: pd.DataFrame) -> dict[str, Any]:
         "std_error": std_error,
         "spread": relative,
         "spread_mcse": relative / (2 * len(runs) - 2) ** 0.5,
-        "reported": (runs["mc_error"] ** 2).mean() ** 0.5 / std_error,
         "p-values": f"{runs['p_value'].min():.1g} to {runs['p_value'].max():.1g}",
         "CPU_seconds": runs["cpu_seconds"].mean(),
     }

@@ -10,8 +10,10 @@ from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.hal import HalFit
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
 from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
+from halengine.nuisance.extremes import without_extremes
 from halengine.nuisance.precision import at_one_precision
 from halengine.nuisance.prognostic import PrognosticScores, averaged
+from halengine.nuisance.split_models import SplitModels
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal, Learner, Sklearn
 
@@ -125,6 +127,12 @@ class Propensity(Nuisance):
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         yield str(self.arm), self._covariates(cohort)
+
+    def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
+        tables = super().predicted(models, cohort, inputs)
+        if isinstance(self.learner, Hal) and self.learner.adapts:
+            tables["row_predictions"] = without_extremes(tables["row_predictions"], str(self.arm))
+        return tables
 
     def _covariates(self, cohort: Cohort) -> Floats:
         """In a single-arm study the arms are sources, which must not be told apart by their rounding."""

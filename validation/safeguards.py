@@ -106,7 +106,6 @@ OF_TRANSPORT = {
     "transport's slopes": Switch(values={f"{_TRANSPORT}.RIDGE_ROWS": 1e12}),
     "transport's leverage": Switch(values={f"{_TRANSPORT}.LEAST_UNLEVERAGED": 1.0}),
     "transport's cap": Switch(values={f"{_TRANSPORT}.LEAST_CAP": 1e12}),
-    "transport's outliers": Switch(values={f"{_TRANSPORT}.FARTHEST": 1e12}),
 }
 VARIANCE_PARTS = {"floor": "variance floor", "splits": "variance between splits", "few_events": "few events"}
 

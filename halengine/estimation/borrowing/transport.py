@@ -36,7 +36,6 @@ LEAST_CAP = 20
 """No weight is cut below this multiple of its arm's average."""
 RIDGE_ROWS = 30
 """The update's slopes are shrunk as if by this many rows with no residual, which steadies a small donor."""
-FARTHEST = 5.0
 LEAST_UNCENSORED = 0.05
 """The truncation bound for a donor's chance of staying uncensored, relative to the average."""
 
@@ -128,12 +127,10 @@ class Transport(Step):
 
 
 def _standardised_design(cohort: Cohort) -> Floats:
-    """A constant, then the covariates in standard deviations, with outliers drawn in."""
+    """A constant, then the covariates in standard deviations."""
     W = cohort.design[0] - np.average(cohort.design[0], axis=0, weights=cohort.weights)
     spread = np.sqrt(np.average(W**2, axis=0, weights=cohort.weights))
-    return np.column_stack(
-        [np.ones(len(W)), np.clip(W / np.where(spread > 0, spread, 1), -FARTHEST, FARTHEST)]
-    )
+    return np.column_stack([np.ones(len(W)), W / np.where(spread > 0, spread, 1)])
 
 
 def _target(

@@ -26,6 +26,8 @@ from halengine.results.findings import warning
 
 PENALTY_FACTORS = 0.8 ** np.arange(25)
 """The walk ends near a two-hundredth of the cross-validated penalty."""
+MOST_TERMS = 1000
+"""It also ends past this many terms, as a fit's memory grows with their square."""
 MOST_UNSOLVED = 0.5
 """The score, in standard errors, beyond which an interval would mislead."""
 
@@ -105,6 +107,8 @@ class Undersmoothed(Method):
                 name: np.column_stack([models[name].predict(X) for X in scenarios[name]]) for name in fits
             }
             yield factor, sample.with_predictions(lowered)
+            if max(len(model.coefficients) for model in models.values()) > MOST_TERMS:
+                return
 
 
 class UndersmoothedPlugIn(Undersmoothed):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-TRIAL_ROWS = 300
+TRIAL_ROWS, QUARTERS = 300, 4
 COMMON = {
     "treatment": "treated",
     "outcome": "score",
@@ -53,6 +53,14 @@ STUDIES: dict[str, dict[str, Any]] = {
         "outcome": {"column": "attacks", "exposure": "sampling"},
         **_each("estimand", "ate", "rate_ratio"),
     },
+    "treatment over time": {
+        "id": "id",
+        "period": "quarter",
+        "outcome": {"column": "admitted", "type": "time_to_event", "horizon": QUARTERS},
+        "covariates": ["age", "weight", "smoker", "region"],
+        "time_varying": ["marker"],
+        **_each("adherence", "sustained", "initial"),
+    },
     "single arm": _FUSED | _TIMED | {"design": "single_arm"},
     "target population": _FUSED | {"target": "cohort"},
     "fusion, protected and bounded": _FUSED | {"analyses": [{}, {"borrowing": "bounded", "bias_bound": 0.1}]},
@@ -95,6 +103,19 @@ def patients(rows: int, seed: int, randomised: bool = False) -> pd.DataFrame:
     )
 
 
+def visits(rows: int) -> pd.DataFrame:
+    """A row for each patient and quarter, until admission. The marker drifts, and some change treatment."""
+    rng, present, quarters = np.random.default_rng(rows), patients(rows, 1), []
+    for quarter in range(1, QUARTERS + 1):
+        admitted = rng.random(len(present)) < expit(present.marker / 4 - 0.5 * present.treated - 3)
+        quarters.append(present.assign(quarter=quarter, admitted=admitted.astype(int)))
+        present = present[~admitted]
+        marker = (present.marker * rng.lognormal(-0.1 * present.treated, 0.2)).round(2)
+        changes = rng.random(len(present)) < expit(marker / 5 - 3)
+        present = present.assign(marker=marker, treated=present.treated ^ changes)
+    return pd.concat(quarters, ignore_index=True)
+
+
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
@@ -103,6 +124,8 @@ def _toml(value: Any) -> str:
 
 def sources(keys: dict[str, Any], rows: int) -> dict[str, pd.DataFrame]:
     """A study's data. Beside a trial, `rows` counts the external ones."""
+    if "period" in keys:
+        return {"cohort": visits(rows)}
     trial = {"trial": patients(TRIAL_ROWS, 2, randomised=True)} if "trial" in keys else {}
     if "design" in keys:
         trial["trial"] = trial["trial"].query("treated == 1")

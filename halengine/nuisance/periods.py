@@ -8,7 +8,7 @@ trains each fold on that fold's own.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,10 @@ class OnHistory(Nuisance):
     outcome: str
     lags: int
     """How many earlier periods' covariates it sees."""
+    relaxed: bool = False
+    """Whether HAL's terms are refitted without their penalty, as they are where weights are fitted too."""
+    regressed: ClassVar[bool] = True
+    """Whether another fit may regress its predictions."""
 
     def history(self, cohort: Cohort) -> History:
         return History(cohort, self.outcome)
@@ -69,6 +73,37 @@ class OnHistory(Nuisance):
         everyone, periods = np.arange(len(history.cohort)), np.full(len(history.cohort), period)
         return history.design(everyone, periods, arm, span, self.lags, closed=closed)
 
+    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
+        fit = super().fit(learner, problem, cohort)
+        if (
+            not (self.relaxed and isinstance(fit, HalFit))
+            or fit.settings.variation_norm
+            or fit.settings.alphas
+        ):
+            return fit
+        return fit.relaxed()
+
+    def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
+        if not self.regressed:
+            return super().predicted(models, cohort, inputs)
+        model, folds, lanes = models.models[0], range(cohort.folds[0].max() + 1), dict[str, Floats]()
+        for name, X in self.scenarios(cohort, inputs):
+            lanes |= {f"{name}.{fold}": model.predict(X, np.full(len(X), fold)) for fold in folds}
+            lanes[f"{name}.full"] = model.predict(X)
+        return super().predicted(models, cohort, inputs) | {"row_lanes": pd.DataFrame(lanes)}
+
+    def _combine(self, ensemble: SuperLearner, cohort: Cohort, inputs: Inputs) -> Tables:
+        tables = super()._combine(ensemble, cohort, inputs)
+        if not self.regressed:
+            return tables
+        members = [inputs[f"member.{index}"] for index in range(len(ensemble.members))]
+        lanes = [member["row_lanes"] for member in members if "fits" in member]
+        shared = zip(tables["ensemble"]["weight"], lanes, strict=True)
+        return tables | {"row_lanes": sum(share * own for share, own in shared)}
+
+    def loss(self, cohort: Cohort) -> Loss:
+        return "squared" if cohort.outcome(self.outcome).type == "continuous" else "logistic"
+
 
 class Passing(OnHistory):
     """The chance of keeping an arm, or of passing a gate, pooled over the periods in which some did not."""
@@ -77,6 +112,7 @@ class Passing(OnHistory):
     """A number is the arm that is kept."""
     either_way: bool = False
     """The chance of not passing becomes a weight too."""
+    regressed = False
 
     def subject(self, cohort: Cohort) -> str:
         if isinstance(self.gate, str):
@@ -107,41 +143,7 @@ class Passing(OnHistory):
         return self.gate in ("stays", "attends")
 
 
-class InRecursion(OnHistory):
-    """A fit whose predictions another may regress."""
-
-    relaxed: bool
-    """Whether HAL's terms are refitted without their penalty, as they are where weights are fitted too."""
-
-    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
-        fit = super().fit(learner, problem, cohort)
-        if (
-            not (self.relaxed and isinstance(fit, HalFit))
-            or fit.settings.variation_norm
-            or fit.settings.alphas
-        ):
-            return fit
-        return fit.relaxed()
-
-    def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
-        model, folds, lanes = models.models[0], range(cohort.folds[0].max() + 1), dict[str, Floats]()
-        for name, X in self.scenarios(cohort, inputs):
-            lanes |= {f"{name}.{fold}": model.predict(X, np.full(len(X), fold)) for fold in folds}
-            lanes[f"{name}.full"] = model.predict(X)
-        return super().predicted(models, cohort, inputs) | {"row_lanes": pd.DataFrame(lanes)}
-
-    def _combine(self, ensemble: SuperLearner, cohort: Cohort, inputs: Inputs) -> Tables:
-        tables = super()._combine(ensemble, cohort, inputs)
-        members = [inputs[f"member.{index}"] for index in range(len(ensemble.members))]
-        lanes = [member["row_lanes"] for member in members if "fits" in member]
-        shared = zip(tables["ensemble"]["weight"], lanes, strict=True)
-        return tables | {"row_lanes": sum(share * own for share, own in shared)}
-
-    def loss(self, cohort: Cohort) -> Loss:
-        return "squared" if cohort.outcome(self.outcome).type == "continuous" else "logistic"
-
-
-class PeriodOutcome(InRecursion):
+class PeriodOutcome(OnHistory):
     """A period's own outcome under each arm: a hazard pooled over the periods, or the mean at one visit."""
 
     cause: Cause | None = None
@@ -170,7 +172,7 @@ class PeriodOutcome(InRecursion):
         return range(self.history(cohort).horizon + 1) if self.visit is None else _span([self.visit])
 
 
-class Continuation(InRecursion):
+class Continuation(OnHistory):
     """One stage of the recursion: the outcome at `target`, were the regime kept from here on.
 
     It is fitted among the regime's followers, on one split. For a time to event it is the risk of those who

@@ -142,7 +142,7 @@ def test_published_ratios_and_medians(reference_data):
     keys = {
         "covariates": ["age", "meno", "size_cat", "grade", "nodes", "pgr", "er"],
         "learners": {},
-        "folds": 3,
+        "folds": 10,
     }
     row = timed(data, outcome={"horizon": 1826}, trial="gbsg", design="single_arm", **keys).estimates.iloc[0]
     assert row.estimate == pytest.approx(-0.114, abs=0.5 * row.std_error)

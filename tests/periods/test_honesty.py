@@ -5,7 +5,7 @@ import pytest
 
 from halengine.cohort.build import build_cohort
 from halengine.nuisance.base import predictions
-from halengine.nuisance.periods import InRecursion
+from halengine.nuisance.periods import Continuation, PeriodOutcome
 from halengine.pipeline.plan import make_plan
 from halengine.pipeline.run import run_jobs
 from halengine.spec.study import Study
@@ -19,7 +19,9 @@ def held_out(data, learner):
     cohort, store = build_cohort(study, {"data": data}), MemoryStore()
     jobs = make_plan(study, cohort).jobs
     run_jobs(jobs, cohort, store)
-    fits = [predictions(store.read(job.key)) for job in jobs if isinstance(job.step, InRecursion)]
+    fits = [
+        predictions(store.read(job.key)) for job in jobs if isinstance(job.step, PeriodOutcome | Continuation)
+    ]
     return np.hstack(fits), cohort.folds[0]
 
 

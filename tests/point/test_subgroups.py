@@ -13,7 +13,9 @@ def test_the_interaction_of_two_subgroups_is_their_standardised_difference(estim
     statistic = np.diff(effects)[0] ** 2 / np.sum(rows.std_error**2)
     assert (test.statistic, test.degrees_of_freedom) == (pytest.approx(statistic), 1)
     assert test.p_value == pytest.approx(chi2.sf(statistic, 1), abs=2e-3)
-    assert "the effect is the same at each level of z gives a p-value" in " ".join(str(results).split())
+    assert f"the effect is the same at each level of z gives p = {test.p_value:.3f}" in " ".join(
+        str(results).split()
+    )
 
 
 def test_each_contrast_is_tested_on_its_own():

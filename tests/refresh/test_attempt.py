@@ -28,6 +28,8 @@ class Refresh:
 
     def __init__(self, project, out=None, accept=False):
         self.intake = intake = Intake(project.study, open_store(project.store))
+        for name in intake.study.sources:
+            intake.store.write(intake.input(name).key, "ingest", intake.snapshot(name))
         intake.store.write(intake.cohort_key, "fuse", intake.cohort.to_tables())
         self.attempt = Attempt(intake, out or project.out, intake.started, accept=accept)
         self.look = self.attempt.screen()

@@ -5,13 +5,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Every module with a `main` runs, so a new benchmark or validation needs no line here.
 modules = $(subst /,.,$(basename $(shell grep -l '^def main' $(1)/*.py)))
 
-.PHONY: demo test lint types docs bench validate lock
+.PHONY: demo test unit lint types docs bench validate lock
 
 demo: .venv/runtime.installed
 	$(BIN)/halengine run data/nhefs/study.toml data/trial_registry/study.toml --out out
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+# The parts that need no server, no browser and no simulation.
+unit: .venv/dev.installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(addprefix tests/,hal nuisance results ingest store estimation)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

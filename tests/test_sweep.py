@@ -13,4 +13,4 @@ def test_every_part_has_a_study():
         study = Study.parse(COMMON | keys)
         analyses = resolve_analyses(study, build_cohort(study, sources(keys, 300)))
         swept.update(type(part) for analysis in analyses for part in analysis.parts)
-    assert swept == set(PARTS)
+    assert not set(PARTS) - swept

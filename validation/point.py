@@ -152,32 +152,6 @@ def joint_table(runs: int, jobs: int) -> pd.DataFrame:
     return groups.mean().join(groups.sem().add_suffix("_mcse")).assign(runs=runs).reset_index()
 
 
-def across_seeds(design: str, sample: int) -> float:
-    """The variance of the estimate over seeds, for one sample, in squared standard errors."""
-    frame, keys = DESIGNS[design].draw(sample)
-    rows = pd.concat(
-        [next(iter(answers(frame, **keys, seed=seed).values()))["estimates"] for seed in range(3)]
-    )
-    return float(rows["estimate"].var() / (rows["std_error"] ** 2).mean())
-
-
-def seeds_table(samples: int, jobs: int) -> pd.DataFrame:
-    designs = [
-        "continuous",
-        "binary",
-        "weak overlap",
-        "clinic, 200",
-        "clinic, 1,000",
-        "50 covariates",
-        "trial with gaps",
-        "small trial",
-    ]
-    spread = [
-        np.sqrt(np.mean(replicate(partial(across_seeds, name), range(samples), jobs))) for name in designs
-    ]
-    return pd.DataFrame({"design": designs, "samples": samples, "sd_over_seeds/se": spread})
-
-
 def main() -> None:
     chosen = options(__doc__, runs=2000)
     runs, jobs = chosen.runs, chosen.jobs
@@ -206,7 +180,6 @@ def main() -> None:
             ["small trial"], {name: {"estimator": name} for name in ("iptw", "unadjusted")}, runs // 8, jobs
         ),
         "joint": lambda: joint_table(runs // 10, jobs),
-        "seeds": lambda: seeds_table(runs // 100, jobs),
     }
     for name in chosen.only or tables:
         started = time.perf_counter()

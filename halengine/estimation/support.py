@@ -33,7 +33,7 @@ def refusal(choice: Choice, keys: Collection[str] = ()) -> str | None:
     for key in keys:
         if key not in (*ALWAYS, *taken):
             if not any(key in own.keys for own in PARTS):
-                listed = [name for name in (*ALWAYS, *taken) if name != "planned_std_errors"]
+                listed = [name for name in dict.fromkeys((*ALWAYS, *taken)) if name != "planned_std_errors"]
                 hint = did_you_mean(key, listed) or f" Keys here: {', '.join(listed)}."
                 return f"unknown key {key!r}.{hint}"
             blamed = [own for own in parts if key in own.refuses]

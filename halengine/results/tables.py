@@ -8,10 +8,11 @@ missing; the other types only if they end in `?`.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_numeric_dtype, pandas_dtype
 
 from halengine.arrays import Tables
 
@@ -235,11 +236,19 @@ def completed(name: str, table: pd.DataFrame) -> pd.DataFrame:
     """The table with all its declared columns, in their order and types. Those it lacks are missing."""
     check_tables({name: table})
     columns = TABLES[name].columns or {}
-    whole = table.reindex(columns=list(columns))
+    whole, missing = {}, np.full(len(table), np.nan)
+    # Arrays, because `DataFrame.astype` would take a tenth of a small study's time.
     for column, kind in columns.items():
-        if kind in ("flag", "integer", "people") and whole[column].hasnans:
+        values: Any = table[column].array if column in table else missing
+        if kind in ("flag", "integer", "people") and pd.isna(values).any():
             raise UndeclaredError(f"{name}.{column} has gaps. Fill them, or declare it as {kind}?.")
-    return whole.astype({column: DTYPES[kind] for column, kind in columns.items()})
+        whole[column] = _typed(values, DTYPES[kind])
+    return pd.DataFrame(whole, index=table.index)
+
+
+def _typed(values: Any, dtype: str) -> Any:
+    wanted = pandas_dtype(dtype)
+    return np.asarray(values, wanted) if isinstance(wanted, np.dtype) else pd.array(values, wanted)
 
 
 def _is_of(kind: str, dtype: object) -> bool:

@@ -50,7 +50,7 @@ validate: .venv/bench.installed
 # adelie needs an older numpy than ours, so the peers get their own environment.
 .venv-peers/installed:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet adelie celer skglm
+	.venv-peers/bin/python -m pip install --quiet adelie celer cleverly pandas skglm
 	touch $@
 
 # Only this target needs uv. One resolution pins every list, so they agree with each other.

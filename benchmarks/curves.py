@@ -20,7 +20,7 @@ QUESTIONS = {
 LARGE = ("effect along one modifier", "dose-response", "risk and survival curves")
 
 
-def analyse(question: str, rows: int) -> None:
+def analyse(question: str, rows: int, **more: int) -> None:
     """The question's design, padded with noise to `COVARIATES` covariates, on the default grid."""
     frame, keys = QUESTIONS[question].draw(0, rows)
     noise = [f"noise{j}" for j in range(COVARIATES - len(keys["covariates"]))]
@@ -28,7 +28,9 @@ def analyse(question: str, rows: int) -> None:
     analyses = [
         {key: value for key, value in item.items() if key != "at"} for item in keys.get("analyses", [])
     ]
-    halengine.analyze(frame, **keys | {"covariates": keys["covariates"] + noise, "analyses": analyses})
+    halengine.analyze(
+        frame, **keys | {"covariates": keys["covariates"] + noise, "analyses": analyses}, **more
+    )
 
 
 def measure(question: str, rows: int) -> Cost:

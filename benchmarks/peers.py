@@ -35,18 +35,24 @@ TABLES = {
 }
 
 
-def installed(peer: str, python: str) -> bool:
-    glmnet = peer.startswith("glmnet")
-    probe = ["Rscript", "-e", "library(glmnet)"] if glmnet else [python, "-c", f"import {peer}"]
+def installed(peer: str, program: str) -> bool:
+    """`program` is Rscript, or a Python interpreter."""
+    probe = [program, "-e", f"library({peer})"] if program == "Rscript" else [program, "-c", f"import {peer}"]
     found = shutil.which(probe[0]) and not subprocess.run(probe, capture_output=True).returncode
     if not found:
         print(f"{peer} is not installed, and is left out.")
     return bool(found)
 
 
+def _home(peer: str, python: str) -> tuple[str, str]:
+    """The peer's package, and the program that runs it."""
+    return ("glmnet", "Rscript") if peer.startswith("glmnet") else (peer, python)
+
+
 def run_peer(peer: str, python: str, folder: str, loss: str) -> tuple[float, float]:
     """CPU seconds in the peer's own fitting calls, and its least cross-validated risk."""
-    program, suffix = ("Rscript", "R") if peer.startswith("glmnet") else (python, "py")
+    program = _home(peer, python)[1]
+    suffix = "R" if program == "Rscript" else "py"
     command = [program, str(Path(__file__).with_name(f"peer_lasso.{suffix}")), folder, peer, loss]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD, check=True)
     seconds, risk = map(float, done.stdout.split()[-2:])
@@ -83,7 +89,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for name in arguments.tables:
         cases, peers = TABLES[name]
-        if peers := [peer for peer in peers if installed(peer, arguments.python)]:
+        if peers := [peer for peer in peers if installed(*_home(peer, arguments.python))]:
             with threadpool_limits(1):
                 table = pd.DataFrame([compare(case, peers, arguments.python) for case in cases])
             mean = dict.fromkeys(table, "") | {

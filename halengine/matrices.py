@@ -26,6 +26,8 @@ def as_sparse(X: Any) -> Sparse:
         values = [column[own] for column, own in zip(X.T, rows, strict=True)]
         return from_columns(rows, values, len(X))
     X = X if isinstance(X, sparse.csc_array) and X.dtype == float else sparse.csc_array(X, dtype=float)
+    if X.indices.dtype != np.int32 and max(X.nnz, *X.shape) < 2**31:
+        X = sparse.csc_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -53,7 +55,11 @@ def stored(X: Matrix) -> Floats:
 
 
 def take_rows(X: Matrix, rows: Ints | Bools) -> Matrix:
-    return X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows].tocsc()
+    if isinstance(X, np.ndarray) or rows.dtype == bool or (rows[1:] >= rows[:-1]).all():
+        return as_sparse(X[rows]) if sparse.issparse(X) else X[rows]
+    # Only by way of rows does each column stay in order.
+    wanted, places = np.unique(rows, return_inverse=True)
+    return (X if len(wanted) == X.shape[0] else X[wanted]).tocsr()[places].tocsc()
 
 
 def column_of(X: Matrix, j: int) -> Floats:

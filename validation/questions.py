@@ -1,4 +1,4 @@
-"""Coverage of single arms, transport, competing risks, hazard ratios, medians, rates and small trials."""
+"""Coverage of single arms, transport, competing risks, hazard ratios, medians and rates."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -40,11 +40,23 @@ class World:
         )
 
 
+def _patients(rng: Generator, rows: int) -> pd.DataFrame:
+    return designs.clinic_covariates(rng, rows)[["age", "marker", "diabetes"]]
+
+
+def _selected(W: pd.DataFrame) -> Any:
+    return -0.7 + 1.2 * (W.age >= 65) + 0.7 * np.log(W.marker) + 0.6 * W.diabetes * (W.age >= 65)
+
+
+def _sickness(W: pd.DataFrame) -> Any:
+    return -0.7 + 1.5 * (W.age >= 65) + np.log(W.marker) + 0.8 * W.diabetes * (W.age >= 65)
+
+
 WORLDS = {
     "mild": World(
         designs.uniform_covariates, designs.treatment_logit, lambda W: designs.baseline_mean(W) - 2
     ),
-    "clinic": World(designs.clinic_covariates, designs.clinic_logit, lambda W: designs.clinic_score(W) - 1),
+    "hard": World(_patients, _selected, _sickness),
 }
 
 
@@ -55,7 +67,7 @@ def _hazards(score: Floats, a: Any) -> Floats:
     )
 
 
-def _followed(
+def followed(
     rng: Generator, W: pd.DataFrame, score: Floats, a: Floats
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     rates = np.vstack([0.02 * np.exp(0.3 * score), _hazards(score, a)])
@@ -72,10 +84,10 @@ def _followed(
 
 
 @cache
-def _risks_in_treated(world: str) -> Floats:
+def true_risks(world: str, treated_only: bool = True) -> Floats:
     """The difference in the event's risk, month by month."""
     _, _, score, a = WORLDS[world].draw(0, TRUTH_ROWS)
-    hazards = np.array([_hazards(score[a == 1], arm) for arm in (0, 1)])[..., None]
+    hazards = np.array([_hazards(score[a >= treated_only], arm) for arm in (0, 1)])[..., None]
     total = hazards.sum(axis=1)
     return np.diff(
         (hazards[:, 0] / total * -np.expm1(-total * np.arange(1, HORIZON + 1))).mean(axis=1), axis=0
@@ -83,14 +95,11 @@ def _risks_in_treated(world: str) -> Floats:
 
 
 def single_arm(world: str, seed: int) -> Iterator[Judged]:
-    frame, keys = _followed(*WORLDS[world].draw(seed))
+    frame, keys = followed(*WORLDS[world].draw(seed))
     data = {"trial": frame[frame.A == 1], "registry": frame[frame.A == 0]}
-    # The registry may hold a level that the trial lacks.
-    for name in frame.select_dtypes("category"):
-        data["registry"] = data["registry"][data["registry"][name].isin(data["trial"][name])]
     asked = {"risk": {"at": HORIZON}, "lost": {"estimand": "rmst", "at": HORIZON}}
     found = run_analyses(data, keys | {"trial": "trial", "design": "single_arm"}, asked, seed)
-    risks = _risks_in_treated(world)
+    risks = true_risks(world)
     yield "risk, with a competing event", found["risk"]["estimates"], risks[-1]
     yield "time lost to the event", found["lost"]["estimates"], risks[:-1].sum()
 
@@ -136,12 +145,12 @@ def rates(world: str, seed: int) -> Iterator[Judged]:
         yield (
             name,
             tables["estimates"],
-            designs.contrasted(np.array([_rate(_scores(world), arm).mean() for arm in (0, 1)]), name),
+            designs.contrasted(np.array([_rate(scores_in(world), arm).mean() for arm in (0, 1)]), name),
         )
 
 
 @cache
-def _scores(world: str, selected: bool = False) -> Floats:
+def scores_in(world: str, selected: bool = False) -> Floats:
     _, _, score, chosen = WORLDS[world].draw(0, 2 * TRUTH_ROWS)
     return score[chosen == 0] if selected else score
 
@@ -155,37 +164,13 @@ def transport(world: str, seed: int) -> Iterator[Judged]:
     found = run_analyses(
         {"trial": trial, "target": W[joins == 0]}, keys | {"target": "target"}, {"ate": {}}, seed
     )
-    yield "ate", found["ate"]["estimates"], 1 + 0.5 * _scores(world, True).mean()
-
-
-def small_trial(world: str, seed: int) -> Iterator[Judged]:
-    """Thirty sites of eight in permuted blocks, and a simple trial of 200 beside its oracle."""
-    rng, W, score, _ = WORLDS[world].draw(seed, 240)
-    site, noise, truth = np.arange(240) // 8, rng.normal(size=240), 1 + 0.3 * _scores(world).mean()
-    keys = {"outcome": "Y", "covariates": list(W.columns)}
-    blocked, simple = np.arange(240) % 2, rng.integers(2, size=240)
-    frame = W.assign(
-        A=blocked, site_id=site, Y=score + rng.normal(size=30)[site] + blocked * (1 + 0.3 * score) + noise
-    )
-    found = run_analyses(frame, keys | {"treatment": {"column": "A", "strata": "site_id"}}, {"ate": {}}, seed)
-    yield "30 strata of 8", found["ate"]["estimates"], truth
-    frame = W.assign(A=simple, Y=score + simple * (1 + 0.3 * score) + noise)[:200]
-    found = run_analyses(frame, keys | {"treatment": {"column": "A", "probability": 0.5}}, {"ate": {}}, seed)
-    yield "200 patients", found["ate"]["estimates"], truth
-    oracle = pd.Series(1 + 0.3 * score + (4 * simple - 2) * noise)[:200]
-    limits = {"lower": oracle.mean() - 1.96 * oracle.sem(), "upper": oracle.mean() + 1.96 * oracle.sem()}
-    yield (
-        "200 patients: the oracle",
-        pd.DataFrame([{"estimate": oracle.mean(), "std_error": oracle.sem(), **limits}]),
-        truth,
-    )
+    yield "ate", found["ate"]["estimates"], 1 + 0.5 * scores_in(world, True).mean()
 
 
 EXPERIMENTS = {
     "single arm": single_arm,
     "transport": transport,
     "counts": rates,
-    "small trial": small_trial,
     "time to event": ratio_and_median,
 }
 

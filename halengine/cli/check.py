@@ -83,7 +83,7 @@ def _describe(plan: Plan, cohort: Cohort) -> Iterable[tuple[str, str]]:
 
 def _comparability(cohort: Cohort) -> str:
     """For a single-arm study, the covariates in which the two sides differ most, before any weighting."""
-    X, features = cohort.design
+    X, features = cohort.whole_design
     if not features:
         return "  There are no covariates."
     sides = np.column_stack([cohort.arm == 0, cohort.arm > 0]) * cohort.weights[:, None]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from halengine.arrays import as_pandas, is_table
 from halengine.cohort import roles, summaries
@@ -37,7 +38,8 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     study = spelt_out(study, [str(header) for header in next(iter(frames.values())).columns])
     problems, findings = list(roles.declaration_problems(study)), list(earlier)
     sources = _admit_sources(study, frames, problems, findings)
-    periods = Periods.read(sources) if study.period else None
+    periods = Periods.read(sources[0]) if study.period else None
+    by_period = [periods.columns, *map(periods.of_external, sources[1:])] if periods else []
     layout = Layout(
         treatment=study.treatment.column,
         arms=tuple(map(as_text, arm_labels(study.treatment))),
@@ -59,10 +61,12 @@ def build_cohort(study: Study, frames: Mapping[str, pd.DataFrame], earlier: Sequ
     problems += undeclared_single_arm(study, layout, parts[0].get("arm", ()), len(sources))
     categorical = set(study.categorical)
     covariates = {name: read_covariate(sources, name, name in categorical) for name in study.covariates}
-    refuse(problems)
     if periods:
-        parts[0] |= periods.columns
+        parts = [{**part, **own} for part, own in zip(parts, by_period, strict=True)]
         covariates |= periods.first_values
+        for name in study.time_varying if len(sources) > 1 else ():
+            covariates[name] = read_covariate(sources, name, name in categorical)
+    refuse(problems)
     for source, part in zip(sources, parts, strict=True):
         findings += [] if source.is_target else check_repeats(source, layout, part)
     populations = _populations(study, layout, parts)
@@ -230,10 +234,10 @@ def _stack(parts: list[Any]) -> dict[str, Any]:
     if len(parts) == 1:
         return dict(parts[0])
     return {
-        name: np.concatenate(
+        name: (union_categoricals if isinstance(first, pd.Categorical) else np.concatenate)(
             [part[name] if name in part else np.full(len(part["source"]), np.nan) for part in parts]
         )
-        for name in parts[0]
+        for name, first in parts[0].items()
     }
 
 

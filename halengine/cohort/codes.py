@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from halengine.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array
 
 CODE = "code"
 """The column of a table of codes, and the covariate of which each code is a level."""
@@ -30,7 +30,7 @@ FEWEST_WITH_CODE = 5
 
 @dataclass(frozen=True)
 class Codes:
-    matrix: "csr_array"
+    matrix: "csc_array"
     """People by codes: ones, with no column that is rare, nearly constant or a copy of another."""
     names: tuple[str, ...]
     recorded: int
@@ -49,9 +49,7 @@ class Codes:
         marks = matrix.T @ np.random.default_rng(0).integers(2**64, size=size, dtype=np.uint64)
         kept = np.flatnonzero(useful)
         kept = np.sort(kept[np.unique(marks[kept], return_index=True)[1]])
-        matrix = matrix[:, kept].astype(float)
-        matrix.sort_indices()
-        return cls(matrix, tuple(names[kept]), len(names))
+        return cls(matrix.tocsc()[:, kept].astype(float), tuple(names[kept]), len(names))
 
     def means(self, weights: Floats) -> Floats:
         """Columns of `weights` by codes: the weighted share of people who have each."""

@@ -30,9 +30,8 @@ import pandas as pd
 
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.codes import Codes
-from halengine.learners.encoding import Encoding
+from halengine.cohort.design import Dense, Indicators, encode
 from halengine.learners.folds import make_folds
-from halengine.learners.problem import Feature
 from halengine.pipeline.keys import column_digest, content_key, table_digest
 from halengine.spec.base import Settings
 from halengine.spec.study import Outcome
@@ -78,6 +77,7 @@ class Cohort:
     """What building it counted and found: `attrition`, `missingness` and `findings`."""
     _digests: dict[str, str] = field(default_factory=dict, repr=False)
     _codes: list[Codes] = field(default_factory=list, repr=False)
+    _designs: dict[tuple[str, ...], tuple[Dense, Indicators | None]] = field(default_factory=dict, repr=False)
     _views: dict[Population, "Cohort"] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -116,7 +116,8 @@ class Cohort:
         wanted = [*wanted, *["codes"] * ("covariate." in wanted)]
         families = ("covariate.", "fold.", "probability.", "period.")
         prefixes = tuple(name for name in wanted if name in families or name.startswith("visit."))
-        names = [name for name in self.frame.columns if name in wanted or name.startswith(prefixes)]
+        named = set(wanted)
+        names = [name for name in self.frame.columns.tolist() if name in named or name.startswith(prefixes)]
         outcomes = tuple(item for item in self.layout.outcomes if f"outcome.{item.name}" in names)
         layout = self.layout.model_copy(update={"outcomes": outcomes})
         return replace(self, frame=self.frame[names], layout=layout, summaries={}, _views={})
@@ -199,27 +200,29 @@ class Cohort:
 
     @property
     def has_covariates(self) -> bool:
-        return bool(len(self.covariates.columns) or self.codes)
+        return any(name.startswith("covariate.") for name in self.frame.columns) or bool(self.codes)
+
+    @property
+    def design(self) -> Dense:
+        """The covariates as a finite matrix, and what its columns are, less any `indicators`."""
+        return self._encoded[0]
+
+    @property
+    def indicators(self) -> Indicators | None:
+        """Rare flags and the levels of large categories, if they are many enough to be kept sparse."""
+        return self._encoded[1]
+
+    @property
+    def whole_design(self) -> Dense:
+        """With the `indicators` made dense, for the models that need that."""
+        if (more := self.indicators) is None:
+            return self.design
+        return Dense(np.hstack([self.design.X, more.X.toarray()]), self.design.features + more.features)
 
     @cached_property
-    def design(self) -> tuple[Floats, tuple[Feature, ...]]:
-        """The covariates as a finite matrix, and what its columns are."""
-        filled = fill_gaps(self.covariates)
-        encoding = Encoding.learn(filled)
-        return encoding.transform(filled), encoding.features
-
-
-def fill_gaps(covariates: pd.DataFrame) -> pd.DataFrame:
-    """Give a categorical gap its own level, and a numeric gap the median and an indicator."""
-    filled = {}
-    for name, column in covariates.items():
-        gaps = column.isna()
-        if not gaps.any():
-            filled[name] = column
-        elif isinstance(column.dtype, pd.CategoricalDtype):
-            filled[name] = column.cat.set_categories([*dict.fromkeys([*column.cat.categories, "(missing)"])])
-            filled[name] = filled[name].fillna("(missing)")
-        else:
-            filled[name] = column.fillna(0.0 if gaps.all() else column.median())
-            filled[f"{name} (missing)"] = gaps.astype(float)
-    return pd.DataFrame(filled, index=covariates.index, copy=False)
+    def _encoded(self) -> tuple[Dense, Indicators | None]:
+        """Selections share these."""
+        names = tuple(name for name in self.frame.columns if name.startswith("covariate."))
+        if names not in self._designs:
+            self._designs[names] = encode(self.covariates, may_be_sparse=self.layout.period is None)
+        return self._designs[names]

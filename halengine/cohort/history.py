@@ -6,7 +6,7 @@ A period runs: covariates, treatment, outcome, dropout. Matrices are patients by
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,11 @@ Column = tuple[Feature, np.ndarray]
 class History:
     cohort: Cohort
     outcome: str
+
+    @classmethod
+    def of_study(cls, cohort: Cohort, outcome: str) -> Self:
+        """Without any external rows."""
+        return cls(cohort.restrict("primary"), outcome)
 
     @cached_property
     def periods(self) -> Floats:

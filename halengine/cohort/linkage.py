@@ -28,7 +28,6 @@ def check_takes_codes(study: Study, sources: int, remedy: str, *, by_id: bool = 
         raise InputError("`codes` are matched to patients by their id. Name its column with `id`.")
     settings = {
         "of several sources": sources > 1,
-        "with `period`": study.period,
         "that is simulated": not study.outcome,
     }
     for setting in filter(settings.get, settings):

@@ -48,16 +48,19 @@ class Periods:
     """The time-varying covariates in the first period."""
 
     @classmethod
-    def read(cls, sources: list[Source]) -> Self:
-        """It leaves the source with each patient's first row, from which the rest of the cohort is read."""
-        if len(sources) > 1:
+    def read(cls, given: Source, settled: tuple[Outcome, ...] | None = None) -> Self:
+        """It leaves the source with each patient's first row, from which the rest of the cohort is read.
+
+        An external source takes the outcomes as they were `settled` for the trial.
+        """
+        if given.study.design or given.study.target:
+            key = "design" if given.study.design else "target"
             raise InputError(
-                "A study with `period` takes one source: it cannot use external data or a target "
-                "population. Remove the other sources."
+                f"A study with `period` cannot have a `{key}`. Remove it, and the other sources."
             )
-        timeline = Timeline.read(sources[0])
+        timeline = Timeline.read(given)
         source, study = timeline.source, timeline.source.study
-        outcomes = tuple(_settled(timeline, outcome) for outcome in study.outcomes)
+        outcomes = settled or tuple(_settled(timeline, outcome) for outcome in study.outcomes)
         _check_fixed(timeline)
         varying = {
             name: read_covariate([source], name, name in study.categorical) for name in study.time_varying
@@ -73,8 +76,8 @@ class Periods:
         timeline.places[blank[timeline.places] | _barely_begun(timeline, results)] = NO_ROW
         taken = timeline.spread(arm, NO_ARM).astype(np.int16)
         columns = _by_period(taken, "period", ".arm")
-        for name, given in rules.items():
-            columns |= _by_period(timeline.spread(given, NO_ARM).astype(np.int16), "period", f".rule.{name}")
+        for name, wanted in rules.items():
+            columns |= _by_period(timeline.spread(wanted, NO_ARM).astype(np.int16), "period", f".rule.{name}")
         for name, values in varying.items():
             for t, places in enumerate(timeline.places.T):
                 columns[f"period.{t}.covariate.{name}"] = pd.api.extensions.take(
@@ -90,12 +93,25 @@ class Periods:
         layout["switches"] = bool(((taken != taken[:, :1]) & (taken != NO_ARM)).any())
         return cls(layout, outcomes, columns, first_values)
 
+    def of_external(self, source: Source) -> Columns:
+        """An external source lends its outcomes at the horizon. In the trial's periods it has no rows."""
+        own = Periods.read(source, self.outcomes).columns if len(source) else {}
+        nowhere = np.full(len(source), NO_ROW)
+        return {
+            name: own[name]
+            if own and name.startswith(("outcome.", "event."))
+            else pd.api.extensions.take(
+                values, nowhere, allow_fill=True, fill_value=NO_ARM if values.dtype.kind == "i" else None
+            )
+            for name, values in self.columns.items()
+        }
+
 
 def for_folds(layout: Layout, populations: list[Columns]) -> list[Columns]:
     """Where almost no one starts in an arm, as with a transplant, folds are balanced on the arm reached."""
     if not layout.periods:
         return populations
-    (columns,), count = populations, len(layout.arms)
+    (columns, *external), count = populations, len(layout.arms)
     if np.bincount(columns["arm"], minlength=count).min() >= FEW:
         return populations
     taken = np.column_stack([columns[f"period.{t}.arm"] for t in range(len(layout.periods))])
@@ -103,7 +119,7 @@ def for_folds(layout: Layout, populations: list[Columns]) -> list[Columns]:
     is_better = (
         np.bincount(reached, minlength=count).min() > np.bincount(columns["arm"], minlength=count).min()
     )
-    return [{**columns, "arm": reached}] if is_better else populations
+    return [{**columns, "arm": reached}, *external] if is_better else populations
 
 
 def _by_period(matrix: Floats | Ints, prefix: str, suffix: str = "") -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimation.sample import Sample
 from halengine.estimation.weights import Group, Weights, effective_size, in_each_arm
 from halengine.inference.variance import unit_totals
+from halengine.learners.problem import Feature
+from halengine.matrices import column_of
 from halengine.results.findings import Finding, note, unsupported, warning
 
 WEAK_OVERLAP = 0.05
@@ -83,7 +86,12 @@ def describe_group(cohort: Cohort, lacking: Bools, among: Bools) -> str:
     X, features = cohort.design
     rows = np.flatnonzero(among)[:: max(int(among.sum()) // 20_000, 1)]
     marked, best, clause = lacking[rows] - lacking[rows].mean(), 0.0, ""
-    for feature, values in zip(features, X[rows].T, strict=True):
+    columns: Iterator[tuple[Feature, Floats]] = zip(features, X[rows].T, strict=True)
+    if more := cohort.indicators:
+        own = more.X[rows]
+        leading = int(np.argmax((marked @ own) ** 2 / np.maximum(own.sum(axis=0), 1)))
+        columns = chain(columns, [(more.features[leading], column_of(own, leading))])
+    for feature, values in columns:
         # Rounded quantiles, so that no cut is one patient's value.
         for cut in {float(f"{value:.2g}") for value in np.quantile(values, np.linspace(0.02, 0.98, 49))}:
             above = values > cut
@@ -122,9 +130,14 @@ def balance_table(cohort: Cohort, labels: tuple[str, ...], before: Floats, after
     before, after = before / before.sum(axis=0), after / after.sum(axis=0)
     centred = X - X.mean(axis=0)
     mean_before, mean_after = before.T @ centred, after.T @ centred
-    variance = np.maximum(before.T @ np.square(centred, out=centred) - mean_before**2, 0)
+    squares, size = before.T @ np.square(centred, out=centred), centred.mean(axis=0)
+    if more := cohort.indicators:
+        features, shares = features + more.features, before.T @ more.X
+        mean_before, mean_after = np.hstack([mean_before, shares]), np.hstack([mean_after, after.T @ more.X])
+        squares, size = np.hstack([squares, shares]), np.append(size, shares.max(axis=0))
+    variance = np.maximum(squares - mean_before**2, 0)
     pooled = (variance[1:] + variance[0]) / 2
-    spread = np.where(pooled > 1e-12 * centred.mean(axis=0), np.sqrt(pooled), np.nan)
+    spread = np.where(pooled > 1e-12 * size, np.sqrt(pooled), np.nan)
     control, *treated = labels
     return pd.DataFrame(
         {

@@ -103,8 +103,6 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
     choice: dict[str, Any] = {axis: keys.get(axis) for axis in AXES} | given
     if study.period:
         choice["adherence"] = choice["adherence"] or "sustained"
-        if choice["borrowing"]:
-            raise InputError("A study with `period` cannot borrow from external data. Remove `borrowing`.")
     elif choice["adherence"]:
         raise InputError("`adherence` needs the study's `period`. Add that, or remove `adherence`.")
     offered = alternatives(given | ({"adherence": "sustained"} if study.period else {}), "estimand")
@@ -130,6 +128,7 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
     if choice["estimator"] is None:
         fused = {**choice, "estimator": "fusion", "borrowing": "protected", "interval": "wald"}
         suits = not part("estimand", choice["estimand"]).is_curve and not refusal(fused)
+        suits &= not (keys.get("rules") or keys.get("grace", 1) != 1)
         choice["estimator"] = "fusion" if choice["borrowing"] or suits else "cv_tmle"
     if choice["estimator"] == "fusion":
         choice["borrowing"] = choice["borrowing"] or "protected"

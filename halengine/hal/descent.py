@@ -93,6 +93,11 @@ class Descent:
         self._admission.admit(self.working, ahead, alpha, bar)
         violations, journey, converged = self._violations(self._penalty(alphas, slack)), 0.0, False
         for _ in range(_MOST_STEPS):
+            if not (roughly or violations.settled) and self._is_mostly_idle():
+                violations = self._settle(violations, _MOST_STEPS)
+                self.state = self._evaluate(self._open)
+                if not violations.settled:
+                    break
             step = _Step(violations) if violations.settled else self._step(violations, self._open)
             violations, journey = step.violations, max(journey, step.taken)
             near = roughly and step.left < _NEAR**2 * journey
@@ -107,15 +112,26 @@ class Descent:
 
     def refit(self, alphas: Floats, slack: float, most_steps: int = _MOST_STEPS) -> Bools:
         """Descend from the point last moved to, each lane on its terms there; say which lanes converged."""
-        blocks = np.zeros(len(self._open) + 1, bool)
-        blocks[self.objective.block_of[self.point.variables]] = True
-        self.state, self._trail = self._evaluate(blocks[:-1]), []
-        violations = self._violations(self._penalty(alphas, slack))
+        self.state, self._trail = self._evaluate(self._working_blocks()), []
+        return self._settle(self._violations(self._penalty(alphas, slack)), most_steps).by_lane <= 1
+
+    def _settle(self, violations: _Violations, most_steps: int) -> _Violations:
+        """Descend on the working set alone, with no look at the other blocks."""
+        blocks = self._working_blocks()
         for _ in range(most_steps):
             if violations.settled:
                 break
-            violations = self._step(violations, blocks[:-1]).violations
-        return violations.by_lane <= 1
+            violations = self._step(violations, blocks).violations
+        return violations
+
+    def _working_blocks(self) -> Bools:
+        blocks = np.zeros(len(self._open) + 1, bool)
+        blocks[self.objective.block_of[self.working.variables]] = True
+        return blocks[:-1]
+
+    def _is_mostly_idle(self) -> bool:
+        """Whether steps that skip the other blocks will repay the pass that must then check them."""
+        return 3 * int(self._working_blocks().sum()) < len(self._open)
 
     def _evaluate(self, scanned: Bools) -> Evaluation:
         return self.objective.evaluate(self.working.variables, self.working.models.coefficients, scanned)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from halengine.hal.grid import Cells, Grid, Scratch
 from halengine.hal.memory import aligned, check_budget
 from halengine.hal.sweep import Sweep, can_sweep
 from halengine.hal.threads import in_parallel
-from halengine.matrices import Matrix, as_dense, as_matrix, as_sparse, stored
+from halengine.matrices import Matrix, as_dense, as_matrix, stored
 
 _CHUNK_ROWS = 2048
-_SPARSE_CHUNK_ROWS = 8192
+_SPARSE_CHUNK_ROWS = 4096
 _MOST_CHUNK_ROWS = 2**16
 _VALUES_AT_A_TIME = 2**17
 _MOST_VALUES = 10**10
@@ -86,8 +85,8 @@ class Design:
             b: [(basis.starts[b] + part, terms[part]) for part in self._batches(np.arange(len(terms)))]
             for b, terms in unswept.items()
         }
-        by_row = as_sparse(self.X).tocsr() if anchored.any() else None
-        self.chunks = in_parallel(lambda chunk: self._sort(chunk, by_row), ceil(n / self.chunk_rows), n_jobs)
+        self._any_anchored = bool(anchored.any())
+        self.chunks = in_parallel(self._sort, ceil(n / self.chunk_rows), n_jobs)
         self.entries = sum(chunk.entries for chunk in self.chunks)
 
     def scratch(self, lanes: int) -> Scratch:
@@ -157,7 +156,7 @@ class Design:
         size = max(16, _VALUES_AT_A_TIME // self.chunk_rows)
         return [terms[start : start + size] for start in range(0, len(terms), size)]
 
-    def _sort(self, chunk: int, by_row: Any) -> Chunk:
+    def _sort(self, chunk: int) -> Chunk:
         rows = slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.X.shape[0]))
         X = self._dense[rows].T.copy()
         n, sizes = X.shape[1], self._grid.table_sizes
@@ -172,10 +171,10 @@ class Design:
         bins = np.empty((len(self._grid.axis_columns), n), np.int32)
         grid.sort_into_cells(self._grid, cells, bins, np.empty(n, np.int32), np.empty(self._table_size, int))
         sweeps = {b: Sweep(terms, self.X[rows]) for b, terms in self._swept.items()}
-        if by_row is None:
+        if not self._any_anchored:
             return Chunk(rows, cells, sweeps, None)
         products = self.basis.products[self._terms]
-        values = sparse.anchored_values(self.basis.factors, products, self._anchors, by_row[rows].tocsc())
+        values = sparse.anchored_values(self.basis.factors, products, self._anchors, self.X, rows)
         return Chunk(rows, cells, sweeps, sparse.Lists.of(values))
 
 

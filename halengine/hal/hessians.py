@@ -6,8 +6,8 @@ from halengine.arrays import Bools, Floats, Ints
 from halengine.hal.compiler import kernel
 from halengine.hal.factors import LINEAR, PIECES, POWERS, Factors
 from halengine.hal.objective import Objective
-from halengine.hal.terms import PANEL, Terms
-from halengine.hal.threads import WORTH_THREADS, in_parallel
+from halengine.hal.samples import DenseSample, SparseSample
+from halengine.hal.terms import Terms
 from halengine.matrices import side_by_side, take_rows
 
 _LEAST_SAMPLE = 20_000
@@ -44,22 +44,20 @@ class Hessians:
 
     def take(self, variables: Ints, coefficients: Floats, out: Floats) -> None:
         """Write the Hessians at these coefficients to `out`, by lane."""
-        terms, lanes = self._terms(variables), np.arange(len(self._apart))
+        lanes = np.arange(len(self._apart))
         groups = [lanes[~self._apart], *lanes[self._apart, None]]
-        self._curvatures = [(group, self._curvature(terms, coefficients, group[-1])) for group in groups]
+        self._curvatures = [(group, self._curvature(variables, coefficients, group[-1])) for group in groups]
         self.extend(variables, 0, out)
 
     def extend(self, variables: Ints, old: int, out: Floats) -> None:
         """Add the rows and columns of the variables after the first `old`, at the last `take`'s curvature."""
-        terms = self._terms(variables)
         for lanes, weights in self._curvatures:
-            shares = self._shares(terms, weights, len(terms) - old)
+            shares = self._sample.shares(variables, weights, len(variables) - old)
             _fill(shares, lanes, self._objective.lane_weights, old, out)
 
     def furthest_shift(self, variables: Ints, changes: Floats) -> Floats:
         """By lane, the most that a change of coefficients moves a sampled training row's linear predictor."""
-        terms = self._terms(variables)
-        shifts = (abs(terms.combine(self._X, change)) for change in changes)
+        shifts = (abs(self._sample.combine(variables, change)) for change in changes)
         return np.array([shift[self._training(lane) > 0].max(initial=0) for lane, shift in enumerate(shifts)])
 
     def _draw_sample(self, size: int) -> None:
@@ -69,11 +67,10 @@ class Hessians:
             sample = np.sort(np.random.default_rng(0).choice(len(folds), size, replace=False))
         sample = sample[np.argsort(folds[sample], kind="stable")]
         self._edges = np.searchsorted(folds[sample], np.arange(self._objective.n_lanes + 1))
-        self._X = side_by_side(take_rows(rows.design.X, sample), rows.free[sample])
+        X = side_by_side(take_rows(rows.design.X, sample), rows.free[sample])
+        kind = DenseSample if isinstance(X, np.ndarray) else SparseSample
+        self._sample = kind(self._variables, X, self._edges, self._objective.n_jobs)
         self._weights, self._offset = rows.weights[sample] * (len(folds) / len(sample)), rows.offset[sample]
-
-    def _terms(self, variables: Ints) -> Terms:
-        return Terms.of(self._variables.factors, self._variables.products.take(variables, axis=0))
 
     def _training(self, lane: int) -> Floats:
         """The sampled rows' weights, but zero where the lane holds them out."""
@@ -82,26 +79,13 @@ class Hessians:
             weights[self._edges[lane] : self._edges[lane + 1]] = 0.0
         return weights
 
-    def _curvature(self, terms: Terms, coefficients: Floats, lane: int) -> Floats:
+    def _curvature(self, variables: Ints, coefficients: Floats, lane: int) -> Floats:
         loss = self._rows.loss
         if loss.quadratic:
             return self._weights
-        variance = loss.variance(loss.mean(terms.combine(self._X, coefficients[lane]) + self._offset))
+        link = self._sample.combine(variables, coefficients[lane]) + self._offset
+        variance = loss.variance(loss.mean(link))
         return self._training(lane) * np.maximum(variance, 1e-12 * self._rows.scale)
-
-    def _shares(self, terms: Terms, weights: Floats, new: int) -> Floats:
-        """Each fold's share of the last `new` rows of the Hessian; last, that of the rows in no fold."""
-        shares = np.zeros((self._objective.n_lanes, new, len(terms) + PANEL))
-        large = isinstance(self._X, np.ndarray) and len(weights) * new * len(terms) > WORTH_THREADS
-        n_jobs = self._objective.n_jobs if large else 1
-        step = 1 if n_jobs > 1 else len(shares)
-
-        def add(first: int) -> None:
-            edges = self._edges[first : first + step + 1]
-            terms.add_cross_products(self._X, weights, edges, shares[first : first + step])
-
-        in_parallel(add, len(shares) // step, n_jobs)
-        return shares
 
 
 def _variables_as_terms(objective: Objective) -> Terms:

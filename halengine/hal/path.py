@@ -15,7 +15,7 @@ from halengine.hal.losses import LOSSES
 from halengine.hal.objective import Objective
 from halengine.hal.rows import Rows
 from halengine.hal.solution import Solution
-from halengine.hal.walk import LAST_PLACE, STEP, Curve, Walk
+from halengine.hal.walk import LAST_PLACE, STEP, TOLERANCE, Curve, Walk
 from halengine.hal.working_set import Point
 from halengine.matrices import Matrix
 
@@ -26,7 +26,8 @@ class Path:
     `X` lies in [0, 1], and may be sparse. `folds` labels the rows from 0; lane v leaves fold v out, and the
     last is the full sample. The intercept and the `unpenalised` columns are not penalised. `penalties` scale
     alpha, by block or by lane and block; an infinite one bars the block. `y` may have a column for each
-    lane. No result depends on `n_jobs`.
+    lane. `tolerance` is the share of the penalty by which an optimality condition may be violated. No result
+    depends on `n_jobs`.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Path:
         unpenalised: Floats | None = None,
         penalties: Floats | None = None,
         n_jobs: int = 1,
+        tolerance: float = TOLERANCE,
     ) -> None:
         if loss not in LOSSES:
             raise InputError(f"Unknown loss {loss!r}.{did_you_mean(loss, LOSSES)}")
@@ -55,7 +57,8 @@ class Path:
         design = Design(basis, X, self.n_folds, self._n_jobs)
         self._rows = Rows(design, LOSSES[loss], y, weights, offset, unpenalised)
         self._n_free = self._rows.free.shape[1]
-        self._walk = Walk(Objective(self._rows, labels.astype(int), self.n_folds, self._n_jobs), self._prices)
+        objective = Objective(self._rows, labels.astype(int), self.n_folds, self._n_jobs)
+        self._walk = Walk(objective, self._prices, tolerance)
         self.alpha_max = self._walk.alpha_max
         """The least penalty at which the full-sample fit has no terms."""
 
@@ -115,9 +118,8 @@ class Path:
 
     @cached_property
     def _alone(self) -> Walk:
-        return Walk(
-            Objective(self._rows, np.zeros(len(self._rows.y), int), 0, self._n_jobs), self._prices[-1:]
-        )
+        objective = Objective(self._rows, np.zeros(len(self._rows.y), int), 0, self._n_jobs)
+        return Walk(objective, self._prices[-1:], self._walk.tolerance)
 
     def _full_walk(self) -> Walk:
         """The walk of the full sample alone, knowing every point that the lanes together have reached."""

@@ -43,16 +43,7 @@ class Solution:
         eta = self.intercepts[lanes] + (unpenalised * self.unpenalised[lanes]).sum(axis=1)
         if np.ndim(lanes) == 0:
             return eta + self.terms.combine(X, self.coefficients[lanes])
-        for lane in np.unique(lanes):
-            rows, coefficients = np.flatnonzero(lanes == lane), self.coefficients[lane]
-            # A sparse matrix gives up its rows more slowly than a few of its columns are summed.
-            dense = isinstance(X, np.ndarray)
-            eta[rows] += (
-                self.terms.combine(X[rows], coefficients)
-                if dense
-                else self.terms.combine(X, coefficients)[rows]
-            )
-        return eta
+        return eta + self.terms.combine(X, self.coefficients, np.asarray(lanes))
 
     def full(self) -> "Solution":
         """The full-sample lane alone, with only its own terms."""

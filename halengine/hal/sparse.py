@@ -41,38 +41,66 @@ def find_anchors(factors: Factors, products: Ints, X: Sparse) -> tuple[Ints, Int
     return np.where(counts[best] < X.shape[0], best, -1), counts[best]
 
 
-def anchored_values(factors: Factors, products: Ints, anchors: Ints, X: Sparse) -> Sparse:
+def anchored_values(
+    factors: Factors, products: Ints, anchors: Ints, X: Sparse, rows: slice = slice(None)
+) -> Sparse:
     """The values of terms that all have anchors, by row and term."""
-    room = int(np.diff(X.indptr)[factors.column[anchors]].sum())
+    first, last, _ = rows.indices(X.shape[0])
+    columns, spans = Lists.of(X), np.empty((X.shape[1], 2), int)
+    _find_spans(columns, first, last, spans)
+    room = int(np.diff(spans)[factors.column[anchors]].sum())
     out = Lists(np.zeros(len(anchors) + 1, int), np.empty(room, np.int32), np.empty(room))
-    spread, loaded = np.zeros((products.shape[1], X.shape[0])), np.full(products.shape[1], -1)
-    _list_values(factors, products, anchors, Lists.of(X), spread, loaded, out)
+    spread, loaded = np.zeros((products.shape[1], last - first)), np.full(products.shape[1], -1)
+    _list_values(factors, products, anchors, columns, spans, first, spread, loaded, out)
     edges = out.edges.astype(np.int32) if room < 2**31 else out.edges
-    return csc_array((out.values[: edges[-1]], out.rows[: edges[-1]], edges), (X.shape[0], len(anchors)))
+    return csc_array((out.values[: edges[-1]], out.rows[: edges[-1]], edges), (last - first, len(anchors)))
+
+
+@kernel
+def _find_spans(X: Lists, first: int, last: int, spans: Ints) -> None:
+    """Where each column's entries in these rows start and stop."""
+    for column in range(len(spans)):
+        for side in range(2):
+            low, high = X.edges[column], X.edges[column + 1]
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if X.rows[middle] < (first, last)[side] else (low, middle)
+            spans[column, side] = low
 
 
 @kernel
 def _list_values(
-    factors: Factors, products: Ints, anchors: Ints, X: Lists, spread: Floats, loaded: Ints, out: Lists
+    factors: Factors,
+    products: Ints,
+    anchors: Ints,
+    X: Lists,
+    spans: Ints,
+    first: int,
+    spread: Floats,
+    loaded: Ints,
+    out: Lists,
 ) -> None:
     """The other factors' columns are `spread` over all rows, and stay `loaded` for the next term."""
     filled = 0
     for t in range(len(anchors)):
-        anchor, column = anchors[t], factors.column[anchors[t]]
+        anchor, column, alone = anchors[t], factors.column[anchors[t]], True
         for a in range(products.shape[1]):
             f = products[t, a]
+            alone &= f < 0 or f == anchor
             if f >= 0 and f != anchor and loaded[a] != factors.column[f]:
-                for e in range(X.edges[max(loaded[a], 0)], X.edges[loaded[a] + 1]):
-                    spread[a, X.rows[e]] = 0.0
+                for e in range(spans[max(loaded[a], 0), 0], spans[max(loaded[a], 0), 1]):
+                    spread[a, X.rows[e] - first] = 0.0
                 loaded[a] = factors.column[f]
-                for e in range(X.edges[loaded[a]], X.edges[loaded[a] + 1]):
-                    spread[a, X.rows[e]] = X.values[e]
-        for e in range(X.edges[column], X.edges[column + 1]):
-            row, value = X.rows[e], 1.0
-            for a in range(products.shape[1]):
+                for e in range(spans[loaded[a], 0], spans[loaded[a], 1]):
+                    spread[a, X.rows[e] - first] = X.values[e]
+        at_one = _factor_at(factors, anchor, 1.0)
+        for e in range(spans[column, 0], spans[column, 1]):
+            row, x = X.rows[e] - first, X.values[e]
+            value = at_one if x == 1 else _factor_at(factors, anchor, x)
+            for a in range(0 if alone else products.shape[1]):
                 f = products[t, a]
-                if f >= 0:
-                    value *= _factor_at(factors, f, X.values[e] if f == anchor else spread[a, row])
+                if f >= 0 and f != anchor:
+                    value *= _factor_at(factors, f, spread[a, row])
             out.rows[filled], out.values[filled] = row, value
             filled += value != 0
         out.edges[t + 1] = filled
@@ -112,28 +140,3 @@ def predict(
             coefficient = load(coefficients, terms[t] * lanes, width)
             for e in range(np.uint64(lists.edges[t]), np.uint64(lists.edges[t + 1])):
                 add_to(out, lists.rows[e] * lanes, lists.values[e] * coefficient)
-
-
-@kernel
-def add_cross_products(
-    by_row: Lists, places: Ints, dense: Floats, dense_places: Ints, weights: Floats, edges: Ints, out: Floats
-) -> None:
-    """As `Terms.add_cross_products`, for the pairs of which at least one term is listed.
-
-    `places` and `dense_places` say where the listed terms and the columns of `dense` stand among them all.
-    """
-    first, old = len(places) + len(dense_places) - out.shape[1], 0
-    for place in dense_places:
-        old += place < first
-    for g in range(len(edges) - 1):
-        for i in range(edges[g], edges[g + 1]):
-            for e in range(by_row.edges[i], by_row.edges[i + 1]):
-                t, value = places[by_row.rows[e]], weights[i] * by_row.values[e]
-                if t >= first:
-                    sums = out[g, t - first]
-                    for other in range(by_row.edges[i], e + 1):
-                        sums[places[by_row.rows[other]]] += value * by_row.values[other]
-                    for k in range(len(dense_places)):
-                        sums[dense_places[k]] += value * dense[i, k]
-                for k in range(old, len(dense_places)):
-                    out[g, dense_places[k] - first, t] += value * dense[i, k]

@@ -71,61 +71,47 @@ class Terms:
         """The terms' values, one row for each row of `X`."""
         X = self._checked(X)
         if not isinstance(X, np.ndarray):
-            return self._on_own_columns().evaluate(self._own_columns(X))
+            return Terms.evaluate(*self.densely(X))
         values = np.empty((len(self), len(X)))
         _evaluate(self.factors, self.products, X, values, self._scratch())
         return values.T
 
-    def combine(self, X: Matrix, coefficients: Floats) -> Floats:
-        """`evaluate(X) @ coefficients`, without the matrix."""
-        X, used = self._checked(X), np.flatnonzero(coefficients)
+    def combine(self, X: Matrix, coefficients: Floats, lanes: Ints | None = None) -> Floats:
+        """`evaluate(X) @ coefficients`, without the matrix. With `lanes`, each row takes that row of them."""
+        X, by_lane = self._checked(X), np.atleast_2d(coefficients)
+        used = np.flatnonzero(by_lane.any(axis=0))
         if not isinstance(X, np.ndarray):
-            listed, values, rest, columns = self[used]._divide(X)
-            return values @ coefficients[used[listed]] + rest.combine(columns, coefficients[used[~listed]])
-        sums = aligned(len(X) + 4)
-        _combine(self.factors, self.products[used], X, coefficients[used], sums, self._scratch())
+            return self[used]._combine_sparse(X, by_lane[:, used], lanes)
+        sums, own = aligned(len(X) + 4), by_lane.take(used, axis=1)
+        lanes = np.empty(0, int) if lanes is None else np.asarray(lanes, int) % len(own)
+        _combine(self.factors, self.products[used], X, own, lanes, sums, self._scratch())
         return sums[: len(X)]
 
-    def add_cross_products(self, X: Matrix, weights: Floats, edges: Ints, out: Floats) -> None:
+    def add_cross_products(self, X: Floats, weights: Floats, edges: Ints, out: Floats) -> None:
         """Add to `out[g, s, t]` the weighted sum over rows `edges[g]:edges[g + 1]` of new term s x term t.
 
         The new terms are the last `out.shape[1]`. Only entries with t up to s's own place are complete, and
         rows of `out` must be `PANEL` longer than that.
         """
-        if not isinstance(X, np.ndarray):
-            self._add_sparse_cross_products(X, weights, edges, out)
-            return
         nonzero, panel = np.empty((out.shape[1], TILE + 1), np.uint32), aligned(TILE, PANEL)
         _add_cross_products(
             self.factors, self.products, X, weights, edges, out, nonzero, panel, self._scratch(out.shape[1])
         )
 
-    def _add_sparse_cross_products(self, X: Sparse, weights: Floats, edges: Ints, out: Floats) -> None:
-        listed, values, rest, columns = self._divide(X)
-        places, first = np.flatnonzero(~listed), len(self) - out.shape[1]
-        by_row, dense = sparse.Lists.of(values.tocsr()), np.ascontiguousarray(rest.evaluate(columns))
-        sparse.add_cross_products(by_row, np.flatnonzero(listed), dense, places, weights, edges, out)
-        if len(new := places[places >= first]):
-            among_rest = np.zeros((len(out), len(new), len(places) + PANEL))
-            rest.add_cross_products(columns, weights, edges, among_rest)
-            out[:, new[:, None] - first, places] += among_rest[:, :, : len(places)]
+    def densely(self, X: Sparse) -> tuple["Terms", Floats]:
+        """The same terms on a dense matrix of only the columns that they use."""
+        columns, renumbered = np.unique(self.factors.column, return_inverse=True)
+        return Terms(self.factors._replace(column=renumbered), self.products), as_dense(X[:, columns])
 
-    def _divide(self, X: Sparse) -> tuple[Bools, Sparse, "Terms", Floats]:
-        """Which terms have anchors, and their values; the other terms, and dense columns for them."""
+    def _combine_sparse(self, X: Sparse, coefficients: Floats, lanes: Ints | None) -> Floats:
         anchors, _ = sparse.find_anchors(self.factors, self.products, X)
         listed = anchors >= 0
-        values, rest = (
-            sparse.anchored_values(self.factors, self.products[listed], anchors[listed], X),
-            self[~listed],
-        )
-        return listed, values, rest._on_own_columns(), rest._own_columns(X)
-
-    def _own_columns(self, X: Sparse) -> Floats:
-        return as_dense(X[:, np.unique(self.factors.column)])
-
-    def _on_own_columns(self) -> "Terms":
-        renumbered = np.unique(self.factors.column, return_inverse=True)[1]
-        return Terms(self.factors._replace(column=renumbered), self.products)
+        values = sparse.anchored_values(self.factors, self.products[listed], anchors[listed], X)
+        entries = np.repeat(listed.nonzero()[0], np.diff(values.indptr))
+        slopes = coefficients[0 if lanes is None else lanes[values.indices], entries]
+        rest, columns = self[~listed].densely(X)
+        sums = np.bincount(values.indices, values.data * slopes, X.shape[0])
+        return sums + rest.combine(columns, coefficients[:, ~listed], lanes)
 
     def _checked(self, X: Matrix) -> Matrix:
         X = as_matrix(X)
@@ -180,13 +166,17 @@ def _evaluate(factors: Factors, products: Ints, X: Floats, out: Floats, tile: Fl
 
 @kernel
 def _combine(
-    factors: Factors, products: Ints, X: Floats, coefficients: Floats, sums: Floats, tile: Floats
+    factors: Factors, products: Ints, X: Floats, coefficients: Floats, lanes: Ints, sums: Floats, tile: Floats
 ) -> None:
+    """With no `lanes`, every row takes the first."""
     for start in range(0, len(X), TILE):
         _fill_tile(factors, products, X[start:], tile)
+        rows = min(TILE, len(X) - start)
         for t in range(len(products)):
-            for i in range(0, min(TILE, len(X) - start), 4):
-                add_to(sums, start + i, coefficients[t] * load(tile, t * TILE + i, QUAD))
+            for i in range(rows if len(lanes) else 0):
+                sums[start + i] += coefficients[np.uint64(lanes[start + i]), t] * tile[t, i]
+            for i in range(0, 0 if len(lanes) else rows, 4):
+                add_to(sums, start + i, coefficients[0, t] * load(tile, t * TILE + i, QUAD))
 
 
 @kernel

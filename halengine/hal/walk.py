@@ -68,7 +68,8 @@ class _Reading(NamedTuple):
 class Walk:
     """A descent that remembers where it has been, and reaches a penalty in short steps from the nearest."""
 
-    def __init__(self, objective: Objective, prices: Floats) -> None:
+    def __init__(self, objective: Objective, prices: Floats, tolerance: float = TOLERANCE) -> None:
+        self.tolerance = tolerance
         scale, null = objective.rows.scale, _null_guess(objective)
         self.descent = Descent(objective, prices, null, finest=1e-13 * scale)
         self.descent.refit(np.zeros(objective.n_lanes), 1e-9 * scale)
@@ -96,7 +97,7 @@ class Walk:
         Where terms separate the outcomes there is no finite optimum, so such a lane keeps a little penalty.
         """
         descent, objective = self.descent, self.descent.objective
-        slack = TOLERANCE * min(alpha, self.alpha_max)
+        slack = self.tolerance * min(alpha, self.alpha_max)
         descent.move_to(start)
         self._alpha = None
         converged = descent.refit(np.zeros(objective.n_lanes), slack, _STEPS_TO_RELAX)
@@ -149,7 +150,7 @@ class Walk:
             self.descent.working.most = np.inf
 
     def _solve(self, alpha: float, roughly: bool) -> bool:
-        slack = (CURVE_TOLERANCE if roughly else TOLERANCE) * min(alpha, self.alpha_max)
+        slack = (CURVE_TOLERANCE if roughly else self.tolerance) * min(alpha, self.alpha_max)
         converged = self.descent.solve(alpha, slack, roughly)
         self.visited[alpha], self._alpha = self.descent.point, alpha
         self.meter.add(len(self.visited[alpha].variables))

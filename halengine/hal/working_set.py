@@ -34,7 +34,9 @@ class WorkingSet:
     def __init__(self, objective: Objective, start: Point) -> None:
         self._objective, self.hessians = objective, Hessians(objective)
         lanes, self.variables = objective.n_lanes, start.variables[:0]
-        hessians, factors = _squares(lanes, 96), _squares(lanes, 48)
+        # Growing is dear, as every page is touched afresh, so a large fit starts with room.
+        room = int(np.clip(objective.rows.design.entries // 5000, 96, max(96, min(objective.size, 600))))
+        hessians, factors = _squares(lanes, room), _squares(lanes, room // 2)
         active, coefficients = np.zeros(factors.shape[:2], int), np.zeros(hessians.shape[:2])
         self.models = Models(hessians, factors, active, np.zeros(lanes, int), coefficients)
         self.age = 0

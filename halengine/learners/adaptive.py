@@ -71,9 +71,10 @@ def _unit(best: Pass) -> float:
 
 def _opening(catalogue: Catalogue, rows: Rows, screen: Screen, trials: _Trials) -> Pass:
     """Main effects and pairs at their plain prices. Where pairs are many, a fit without them picks some."""
-    all_pairs = not catalogue.has_more_pairs_than(_ALL_PAIRS_UP_TO)
+    common = ~catalogue.rare
+    all_pairs = not catalogue.has_more_pairs_than(_ALL_PAIRS_UP_TO, common)
     keys = [key for subset in catalogue.subsets(1) for key in blocks_of(catalogue, subset)]
-    keys += [blocks_of(catalogue, pair)[0] for pair in catalogue.pairs(unpenalized_only=not all_pairs)]
+    keys += [blocks_of(catalogue, pair)[0] for pair in catalogue.pairs(not all_pairs, common)]
     opening = trials.run(Pass(catalogue, rows, dict.fromkeys(keys, np.ones(rows.lanes))))
     if all_pairs:
         return opening
@@ -83,8 +84,9 @@ def _opening(catalogue: Catalogue, rows: Rows, screen: Screen, trials: _Trials) 
 def _repriced(last: Pass, rows: Rows, additions: ByBlock, idle: float) -> Pass:
     """The next pass. Main effects stay even if idle, for a smaller penalty to reach."""
     kept = [key for key in last.markups if len(key.axes) == 1 or key in last.strengths]
-    markups = {}
-    for key in sorted(dict.fromkeys([*kept, *additions]), key=lambda key: len(key.axes)):
+    keys = sorted(dict.fromkeys([*kept, *additions]), key=lambda key: len(key.axes))
+    markups = dict.fromkeys(keys, np.ones(rows.lanes))
+    for key in markups.keys() & (last.strengths.keys() | additions.keys()):
         strength = np.zeros(rows.lanes) + last.strengths.get(key, 0) + additions.get(key, 0)
         stays = (strength > 0) | (len(key.axes) == 1)
         markups[key] = np.where(stays, (1 + strength / idle) ** -_MARKUP_POWER, np.inf)

@@ -114,5 +114,6 @@ class Balance:
             loss = shares @ (np.logaddexp(0, link) - self._y * link) + rates @ coefficients**2 / 2
             return loss, (slopes + rates * coefficients) / units
 
-        options = {"ftol": 1e-13, "gtol": 1e-7, "maxiter": 300}
+        # Slopes are in units in which their sampling error is the root of the sum of squared shares.
+        options = {"ftol": 1e-13, "gtol": 0.01 * np.linalg.norm(self._shares), "maxiter": 300}
         return minimize(objective, start * units, jac=True, method="L-BFGS-B", options=options).x / units

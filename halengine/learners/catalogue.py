@@ -11,6 +11,7 @@ import numpy as np
 from halengine.arrays import Bools, Floats, Ints
 from halengine.errors import InputError
 from halengine.hal import LINEAR, Basis, Block, check_size
+from halengine.hal.sparse import MOST_FILLED
 from halengine.learners.knots import inner_knots, knot_count
 from halengine.learners.scaling import Axis
 from halengine.matrices import Matrix, as_dense, column_of
@@ -38,6 +39,7 @@ class Catalogue:
         self.settings, self.axes, self._scaled, self._centred = settings, axes, scaled, centred
         self._knots: dict[tuple[int, int, int, bool], Floats] = {}
         self._blocks: dict[Key, Block] = {}
+        self.prices: dict[Key, float] = {}
 
     def allows(self, subset: Subset) -> bool:
         """Whether these axes may share a term."""
@@ -76,7 +78,7 @@ class Catalogue:
     def may_pair(self, left: Ints, right: Ints) -> Bools:
         """`allows` for each of the left axes with each of the right ones."""
         members, covariates = self._pairing
-        together = (members[:, left, None] & members[:, None, right]).any(axis=0)
+        together = members.take(left, axis=1).T @ members.take(right, axis=1)
         return together & (covariates[left, None] != covariates[right])
 
     @cached_property
@@ -88,16 +90,25 @@ class Catalogue:
             row[list(group)] = True
         return members, np.unique([axis.feature.covariate for axis in self.axes], return_inverse=True)[1]
 
-    def pairs(self, unpenalized_only: bool) -> Iterator[Subset]:
-        """The allowed pairs, or just those with an unpenalised feature: in a study, treatment by the rest."""
-        wanted = np.flatnonzero([axis.feature.unpenalized or not unpenalized_only for axis in self.axes])
-        for a in range(len(self.axes) if len(wanted) else 0):
-            later = np.arange(a + 1, len(self.axes)) if a in wanted else wanted[wanted > a]
-            if len(later):
-                yield from ((a, b) for b in later[self.may_pair(np.array([a]), later)[0]].tolist())
+    @cached_property
+    def rare(self) -> Bools:
+        """The flags that keep a matrix sparse. They are paired only once a lasso has selected them."""
+        if isinstance(self._scaled, np.ndarray):
+            return np.zeros(len(self.axes), bool)
+        few = np.diff(self._scaled.indptr) <= MOST_FILLED * self._scaled.shape[0]
+        return few & [axis.binary and not axis.feature.unpenalized for axis in self.axes]
 
-    def has_more_pairs_than(self, count: int) -> bool:
-        return next(islice(self.pairs(unpenalized_only=False), count, None), None) is not None
+    def pairs(self, unpenalized_only: bool, among: Bools | None = None) -> Iterator[Subset]:
+        """The allowed pairs, or just those with an unpenalised feature: in a study, treatment by the rest."""
+        axes: Ints = np.arange(len(self.axes)) if among is None else among.nonzero()[0]
+        wanted = np.array([self.axes[a].feature.unpenalized or not unpenalized_only for a in axes.tolist()])
+        for place, a in enumerate(axes.tolist() if wanted.any() and self._pairing[0].any() else []):
+            later = axes[place + 1 :] if wanted[place] else axes[place + 1 :][wanted[place + 1 :]]
+            if len(later):
+                yield from ((a, b) for b in later[self.may_pair(axes[place : place + 1], later)[0]].tolist())
+
+    def has_more_pairs_than(self, count: int, among: Bools | None = None) -> bool:
+        return next(islice(self.pairs(False, among), count, None), None) is not None
 
     def complete(self, order: int, degree: int, folds: int) -> list[Key]:
         """Every block up to `degree`. Refuses, before any is made, a basis that is too large."""

@@ -11,7 +11,7 @@ from pandas.api import types
 from halengine.arrays import Floats
 from halengine.errors import InputError, did_you_mean, refuse
 from halengine.learners.problem import Feature
-from halengine.matrices import Sparse
+from halengine.matrices import Sparse, from_columns
 
 MAX_LEVELS = 1000
 
@@ -69,6 +69,17 @@ class Encoding:
                 for code in _indicated(levels):
                     next(columns)[:] = codes == code
         return X
+
+    def transform_sparsely(self, frame: pd.DataFrame) -> Sparse:
+        """The same for the frame that was learned from, if it has only flags and categories of 3 or more."""
+        rows = []
+        for name, levels in self.levels.items():
+            if levels is None:
+                rows.append(np.flatnonzero(frame[name]))
+            else:
+                codes = _codes(frame[name], levels)
+                rows += np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        return from_columns(rows, [np.ones(len(own)) for own in rows], len(frame))
 
 
 def covariate_name(label: Hashable) -> str:

@@ -1,20 +1,24 @@
 """One way in to every learner."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
+from halengine.arrays import Ints
 from halengine.learners.problem import CrossFit, Problem
 from halengine.spec.learners import Hal, Sklearn
 
 
-def fit_learner(learner: Hal | Sklearn, problem: Problem, seed: int) -> CrossFit:
-    """Cross-fit one learner on the problem's folds."""
+def fitter(learner: Hal | Sklearn, problem: Problem, seed: int) -> Callable[[Ints], CrossFit]:
+    """What cross-fits one learner to the problem's rows, given their folds."""
     # Each branch loads its own library: numba and scikit-learn are both slow to import.
     if isinstance(learner, Hal):
-        from halengine.learners.hal import fit_hal
+        from halengine.learners.hal import HalFitter
 
-        return fit_hal(learner, problem)
+        return HalFitter(learner, problem)
     if learner.is_plain_lasso:
         from halengine.learners.lasso import LassoFit
 
-        return LassoFit(problem)
+        return lambda folds: LassoFit(replace(problem, folds=folds))
     from halengine.learners.scikit import SklearnFit
 
-    return SklearnFit(learner, problem, seed)
+    return lambda folds: SklearnFit(learner, replace(problem, folds=folds), seed)

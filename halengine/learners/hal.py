@@ -150,25 +150,44 @@ class HalFit:
         return replace(self, model=replace(self.model, solution=solution), _rivals=(), _relaxed=relaxed)
 
 
+class HalFitter:
+    """HAL for one regression. Its columns are scaled once, however many splits are fitted."""
+
+    def __init__(self, settings: Hal, problem: Problem, n_jobs: int = 1) -> None:
+        self._settings, self._n_jobs = settings, n_jobs
+        self._features = _with_roles(settings, problem.features)
+        self._counted = slice(None) if problem.weights is None else problem.weights > 0
+        self._problem = replace(problem, X=in_best_form(problem.X)).counted()
+        self._scaling = learn_scaling(self._problem, self._features, settings.monotone)
+        self._columns = self._scaling.transform(self._problem.X)
+        self._catalogues: dict[int, Catalogue] = {}
+        """By the number of distinct rows, which sets that of the knots."""
+
+    def __call__(self, folds: Ints) -> HalFit:
+        """Cross-fit on these folds, which also choose the penalty."""
+        settings, scaling = self._settings, self._scaling
+        problem = replace(self._problem, folds=folds[self._counted])
+        rows, lanes = Rows.of(problem, *self._columns, self._n_jobs)
+        if len(rows) not in self._catalogues:
+            self._catalogues = {len(rows): Catalogue(settings, scaling.splines, rows.scaled, settings.adapts)}
+        catalogue = self._catalogues[len(rows)]
+        if not scaling.splines or (np.ptp(rows.y) == 0 and rows.offset is None):
+            choice = Choice(run_lasso(rows, catalogue.basis([])), work=0.0)
+        else:
+            choice = (fit_adaptive if settings.adapts else fit_textbook)(catalogue, rows)
+        lasso, solution = choice.lasso, choice.lasso.solution
+        if settings.variation_norm is not None:
+            solution = lasso.path.solution_at_norm(settings.variation_norm)
+        model = HalModel(scaling, solution, problem.loss, lanes)
+        fit = HalFit(settings, self._features, model, rows, lasso, choice.work, choice.rivals)
+        if not settings.relaxed:
+            return fit
+        return fit.relaxed() if settings.variation_norm is not None else _best_relaxed(fit, lasso)
+
+
 def fit_hal(settings: Hal, problem: Problem, n_jobs: int = 1) -> HalFit:
-    """Cross-fit HAL on the problem's folds, which also choose the penalty."""
-    features = _with_roles(settings, problem.features)
-    problem = replace(problem, X=in_best_form(problem.X)).counted()
-    scaling = learn_scaling(problem, features, settings.monotone)
-    rows, lanes = Rows.of(problem, *scaling.transform(problem.X), n_jobs)
-    catalogue = Catalogue(settings, scaling.splines, rows.scaled, centred=settings.adapts)
-    if not scaling.splines or (np.ptp(rows.y) == 0 and rows.offset is None):
-        choice = Choice(run_lasso(rows, catalogue.basis([])), work=0.0)
-    else:
-        choice = (fit_adaptive if settings.adapts else fit_textbook)(catalogue, rows)
-    lasso, solution = choice.lasso, choice.lasso.solution
-    if settings.variation_norm is not None:
-        solution = lasso.path.solution_at_norm(settings.variation_norm)
-    model = HalModel(scaling, solution, problem.loss, lanes)
-    fit = HalFit(settings, features, model, rows, lasso, choice.work, choice.rivals)
-    if not settings.relaxed:
-        return fit
-    return fit.relaxed() if settings.variation_norm is not None else _best_relaxed(fit, lasso)
+    """Cross-fit HAL on the problem's folds."""
+    return HalFitter(settings, problem, n_jobs)(problem.folds)
 
 
 def _best_relaxed(fit: HalFit, lasso: Lasso) -> HalFit:

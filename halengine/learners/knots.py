@@ -1,6 +1,7 @@
 """Where knots go."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from halengine.matrices import Matrix, distinct_rows
 GRID_STEPS = 1024
 _LEVELS = np.linspace(0, 1, GRID_STEPS + 1)
 _DISTANCE_SHARE = 0.3
+_SLACK = 1 - 1e-10
+"""Stops rounding in the weights from moving a knot that falls exactly between two rows."""
 
 
 def quantile_grid(X: Matrix, features: Sequence[Feature], weights: Floats | None = None) -> dict[str, Floats]:
@@ -18,10 +21,20 @@ def quantile_grid(X: Matrix, features: Sequence[Feature], weights: Floats | None
     if isinstance(X, np.ndarray):
         return {feature.name: _quantiles(X[:, j], weights) for j, feature in enumerate(features)}
     weights = np.ones(X.shape[0]) if weights is None else weights
-    total = weights.sum()
-    return {
-        feature.name: _quantiles(*distinct_rows(X, j, weights, total)) for j, feature in enumerate(features)
-    }
+    total, grid = weights.sum(), {}
+    # Sparse columns are mostly of zeros and ones, whose grid follows from their share of zeros.
+    others = set((np.searchsorted(X.indptr, np.flatnonzero(X.data != 1), side="right") - 1).tolist())
+    ones = weights @ X
+    zeros = np.searchsorted(_LEVELS * total * _SLACK, total - ones, side="right").clip(max=GRID_STEPS)
+    for j, feature in enumerate(features):
+        is_flag = j not in others and 0 < ones[j] < total * _SLACK
+        grid[feature.name] = _flag(zeros[j]) if is_flag else _quantiles(*distinct_rows(X, j, weights, total))
+    return grid
+
+
+@cache
+def _flag(zeros: int) -> Floats:
+    return (np.arange(GRID_STEPS + 1) >= zeros).astype(float)
 
 
 def _quantiles(values: Floats, weights: Floats | None) -> Floats:
@@ -31,8 +44,7 @@ def _quantiles(values: Floats, weights: Floats | None) -> Floats:
         order = np.argsort(values)
         order = order[weights[order] > 0]
         ordered, mass = values[order], np.cumsum(weights[order])
-    # The slack stops rounding in the weights from moving a knot that falls exactly between two rows.
-    grid = ordered[np.searchsorted(mass, _LEVELS * mass[-1] * (1 - 1e-10))]
+    grid = ordered[np.searchsorted(mass, _LEVELS * mass[-1] * _SLACK)]
     grid[-1] = ordered[-1]
     return grid
 

@@ -21,7 +21,7 @@ class HalModel:
 
     def link(self, X: Floats, folds: Ints | None = None) -> Floats:
         """The linear predictor, less any offset: of the full fit, or the fit without each row's fold."""
-        return self.solution.predict(*self.scaling.transform(X), self.lanes_of(folds))
+        return self.solution.predict(*self.scaling.transform(X, _used([self.solution])), self.lanes_of(folds))
 
     def lanes_of(self, folds: Ints | None) -> Ints | int:
         return -1 if folds is None else self.lanes[np.minimum(folds, len(self.lanes) - 1)]
@@ -54,6 +54,11 @@ class Average:
     others: tuple[Solution, ...]
 
     def predict(self, X: Floats, folds: Ints | None = None) -> Floats:
-        columns, lanes = self.model.scaling.transform(X), self.model.lanes_of(folds)
-        links = (solution.predict(*columns, lanes) for solution in (self.model.solution, *self.others))
+        solutions, lanes = [self.model.solution, *self.others], self.model.lanes_of(folds)
+        columns = self.model.scaling.transform(X, _used(solutions))
+        links = (solution.predict(*columns, lanes) for solution in solutions)
         return np.mean([LOSSES[self.model.loss].mean(link) for link in links], axis=0)
+
+
+def _used(solutions: list[Solution]) -> set[int]:
+    return {column for own in solutions for column in own.terms.factors.column.tolist()}

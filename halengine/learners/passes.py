@@ -8,8 +8,9 @@ import numpy as np
 
 from halengine.arrays import Floats
 from halengine.hal import Budget
+from halengine.hal.walk import TOLERANCE
 from halengine.learners.catalogue import Catalogue, Key, Subset
-from halengine.learners.training import Lasso, Rows, run_lasso
+from halengine.learners.training import PILOT_ROWS, Lasso, Rows, run_lasso
 
 ByBlock = dict[Key, Floats]
 """For each block, a number for each lane."""
@@ -18,6 +19,8 @@ ByBlock = dict[Key, Floats]
 _REACH = (0.29, 0.055, 0.03)
 _STEP_PRICES = (12.0, 15.0)
 _BUDGET = Budget(terms=1500, work=5e9)
+_TOLERANCE_IF_LARGE = 0.01
+"""The penalty is about two standard errors of a term's gradient, so this is a fiftieth of one."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,10 @@ class Pass:
     @cached_property
     def lasso(self) -> Lasso:
         markups = np.array(list(self.markups.values())).T
-        return run_lasso(
-            self.rows, self.catalogue.basis(self.markups), self._prices * markups, budget=_BUDGET
-        )
+        basis, tolerance = self.catalogue.basis(self.markups), TOLERANCE
+        if self.catalogue.rare.any() or len(self.rows) > PILOT_ROWS / 2:
+            tolerance = _TOLERANCE_IF_LARGE
+        return run_lasso(self.rows, basis, self._prices * markups, budget=_BUDGET, tolerance=tolerance)
 
     @property
     def risk(self) -> float:
@@ -54,17 +58,21 @@ class Pass:
                 strengths[hinges] = strengths.get(hinges, 0) + total - strengths[key]
         return strengths
 
-    def activity(self, lane: int) -> Floats:
-        """How much each axis does in a lane. An unpenalised one does as much as any."""
-        activity = np.zeros(len(self.catalogue.axes))
+    @cached_property
+    def activity(self) -> Floats:
+        """By lane, how much each axis does. An unpenalised one does as much as any."""
+        activity = np.zeros((len(self.catalogue.axes), self.rows.lanes))
         for key, norms in self.strengths.items():
-            activity[list(key.axes)] += norms[lane]
-        activity[[axis.feature.unpenalized for axis in self.catalogue.axes]] = activity.max()
-        return activity
+            for a in key.axes:
+                activity[a] += norms
+        activity[[axis.feature.unpenalized for axis in self.catalogue.axes]] = activity.max(axis=0)
+        return activity.T
 
     @cached_property
     def _prices(self) -> Floats:
-        return np.array([price(self.catalogue, key) for key in self.markups])
+        known = self.catalogue.prices
+        known |= {key: price(self.catalogue, key) for key in self.markups if key not in known}
+        return np.array([known[key] for key in self.markups])
 
 
 def blocks_of(catalogue: Catalogue, subset: Subset) -> list[Key]:

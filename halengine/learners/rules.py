@@ -29,8 +29,8 @@ def terms_table(model: HalModel, rows: Rows, exact: bool) -> pd.DataFrame:
     """
     solution, scaling = model.solution, model.scaling
     linear = [_Writer(axis, rows.linear[:, a], exact) for a, axis in enumerate(scaling.linear)]
-    splines = [_Writer(axis, rows.scaled[:, a], exact) for a, axis in enumerate(scaling.splines)]
     table = solution.terms.factors
+    splines = {a: _Writer(scaling.splines[a], rows.scaled[:, a], exact) for a in set(table.column)}
     columns = np.column_stack([rows.linear, solution.terms.evaluate(rows.scaled)])
     coefficients = model.coefficients[1:]
     shares = np.full(len(rows), 1 / len(rows)) if rows.weights is None else rows.weights / rows.weights.sum()

@@ -70,6 +70,19 @@ class Axis:
         return not ((self.grid > 0) & (self.grid < 1)).any()
 
 
+class Flag(Axis):
+    """An axis of zeros and ones. There may be thousands, and they need no arithmetic."""
+
+    binary, spread = True, 0.5
+
+    def scale(self, values: Floats) -> Floats:
+        return values.clip(0, 1) if self.feature.splines or not self.feature.unpenalized else values
+
+    @cached_property
+    def grid(self) -> Floats:
+        return self.quantiles
+
+
 @dataclass(frozen=True)
 class Scaling:
     """The features that a fit uses: those that carry splines, and those with an unpenalised term."""
@@ -81,24 +94,27 @@ class Scaling:
 
     sparse: bool = False
 
-    def transform(self, X: Matrix) -> tuple[Matrix, Floats]:
-        """The scaled columns of `splines`, and those of `linear`."""
-        X = as_sparse(X) if self.sparse else X if isinstance(X, np.ndarray) else as_dense(X)
-        return (self._sparse_splines(X) if self.sparse else _columns(self.splines, X)), _columns(
-            self.linear, X
-        )
+    def transform(self, X: Matrix, used: set[int] | None = None) -> tuple[Matrix, Floats]:
+        """The scaled columns of `splines`, and those of `linear`. Sparse ones not `used` are left empty."""
+        X = as_sparse(X) if self.sparse else as_dense(X)
+        splines = self._sparse_splines(X, used) if self.sparse else _columns(self.splines, X)
+        return splines, _columns(self.linear, X)
 
-    def _sparse_splines(self, X: Sparse) -> Sparse:
-        rows, values = [], []
-        for axis in self.splines:
+    def _sparse_splines(self, X: Sparse, used: set[int] | None) -> Sparse:
+        rows, values = [X.indices[:0]] * len(self.splines), [X.data[:0]] * len(self.splines)
+        for a in range(len(self.splines)) if used is None else used:
+            axis = self.splines[a]
             if axis.origin == 0:
                 at = slice(X.indptr[axis.column], X.indptr[axis.column + 1])
-                own, scaled = X.indices[at], axis.scale(X.data[at])
+                rows[a], values[a] = (
+                    X.indices[at],
+                    X.data[at] if type(axis) is Flag else axis.scale(X.data[at]),
+                )
             else:
-                own, scaled = np.arange(X.shape[0]), axis.scale(column_of(X, axis.column))
-            rows.append(own)
-            values.append(scaled)
-        return from_columns(rows, values, X.shape[0])
+                rows[a], values[a] = np.arange(X.shape[0]), axis.scale(column_of(X, axis.column))
+        scaled = from_columns(rows, values, X.shape[0])
+        scaled.data.clip(0, 1, out=scaled.data)
+        return scaled
 
 
 def in_best_form(X: Matrix) -> Matrix:
@@ -129,7 +145,7 @@ def learn_scaling(problem: Problem, features: Sequence[Feature], monotone: Mappi
         axis = _axis(grid[feature.name], j, feature, monotone.get(feature.covariate, 0))
         values, probed = distinct_rows(X, j, probe, 0.0)
         scaled = None if axis is None else axis.scale(values)
-        if axis is None or scaled is None or np.ptp(scaled) == 0:
+        if axis is None or scaled is None or scaled.min() == scaled.max():
             notes.append(f"{feature.name!r} is constant and was left out.")
             continue
         marks[len(kept)] = abs(probed @ scaled)
@@ -149,6 +165,12 @@ def _rank(feature: Feature, monotone: Mapping[str, int]) -> tuple[bool, bool, bo
 
 
 def _axis(quantiles: Floats, column: int, feature: Feature, direction: int) -> Axis | None:
+    if (
+        direction == 0
+        and quantiles[0] == 0
+        and quantiles[-1] == 1 == quantiles[quantiles.searchsorted(0, "right")]
+    ):
+        return Flag(column, feature, 0.0, 1.0, quantiles, monotone=False)
     low, high = -_fence(-quantiles[::-1]), _fence(quantiles)
     # Values that differ by rounding alone are a constant.
     if high - low <= 1e-14 * max(abs(low), abs(high)):

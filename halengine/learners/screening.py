@@ -6,7 +6,6 @@ A few plain shapes of each interaction are tried against the residuals: one matr
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import combinations, islice
-from math import prod
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from halengine.hal import LOSSES
 from halengine.learners.catalogue import MAX_AUTO_DEGREE, Catalogue, Key, Subset
 from halengine.learners.passes import ByBlock, Pass, blocks_of, price, reach
 from halengine.learners.training import Rows
-from halengine.matrices import Matrix, as_dense, column_of, less_by_column
+from halengine.matrices import as_dense, column_of, less_by_column
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 20_000, 4_000_000
 _MOST_PAIRED = 200
@@ -32,25 +31,24 @@ Found = Iterator[tuple[Key, float]]
 
 class Screen:
     def __init__(self, catalogue: Catalogue, rows: Rows) -> None:
-        self._catalogue = catalogue
-        self._rows = rows.sample(min(max(_MOST_CELLS // len(catalogue.axes), _LEAST_ROWS), _MOST_ROWS))
-        self._singles = list(catalogue.subsets(1))
+        self._catalogue, self._has_pairs = catalogue, catalogue.has_more_pairs_than(0)
+        width = min(len(catalogue.axes), int((~catalogue.rare).sum()) + 2 * _MOST_PAIRED)
+        self._rows = rows.sample(min(max(_MOST_CELLS // width, _LEAST_ROWS), _MOST_ROWS))
         self._spreads = np.array([axis.spread for axis in catalogue.axes])
         scaled, medians = self._rows.scaled, np.array([axis.median for axis in catalogue.axes])
         # Columns are sparse only if most of their medians are zero.
         dense = isinstance(scaled, np.ndarray)
         self._centred = np.asfortranarray(scaled - medians) if dense else less_by_column(scaled, medians)
-        self._columns: dict[int, Floats] = {}
         self._steps: dict[int, np.ndarray] = {}
 
     def pairs(self, last: Pass) -> ByBlock:
         """Markups that let each lane try the pairs its residuals point to, and those of its busiest axes."""
         markups: ByBlock = {}
-        for lane in range(self._rows.lanes):
-            activity = last.activity(lane)
+        for lane, residuals in enumerate(self._residuals(last)):
+            activity = last.activity[lane]
             axes = self._worth_pairing(activity)
             centred, spreads, activity = as_dense(self._centred[:, axes]), self._spreads[axes], activity[axes]
-            slopes = (centred.T * self._residuals(last, lane)) @ centred
+            slopes = (centred.T * residuals) @ centred
             for scores in (abs(slopes) / np.outer(spreads, spreads), np.outer(activity, activity)):
                 for pair, _ in islice(self._best(scores, [(a,) for a in axes.tolist()], axes), _PAIRS_TAKEN):
                     if (key := blocks_of(self._catalogue, pair)[0]) not in last.markups:
@@ -60,15 +58,13 @@ class Screen:
     def additions(self, last: Pass, alpha: float) -> ByBlock:
         """Interactions that the last pass lacked or left idle, each with a guess at its strength."""
         strengths: ByBlock = {}
-        for lane in range(self._rows.lanes if self._catalogue.has_more_pairs_than(0) else 0):
-            residuals = self._residuals(last, lane)
-            busiest = np.argsort(-last.activity(lane), kind="stable")[:_BUSIEST_AXES].tolist()
+        for lane, residuals in enumerate(self._residuals(last) if self._has_pairs else ()):
+            busiest = tuple(np.argsort(-last.activity[lane], kind="stable")[:_BUSIEST_AXES].tolist())
             found = *self._products(last, lane, residuals, busiest, alpha), *self._corners(residuals, busiest)
             for key, strength in found:
                 if key not in last.strengths or not last.strengths[key][lane]:
-                    strengths.setdefault(key, np.zeros(self._rows.lanes))[lane] = (
-                        strength / last.rows.curvature
-                    )
+                    own = strengths.setdefault(key, np.zeros(self._rows.lanes))
+                    own[lane] = strength / last.rows.curvature
         return strengths
 
     def _worth_pairing(self, activity: Floats) -> Ints:
@@ -77,7 +73,7 @@ class Screen:
             return np.arange(len(activity))
         return np.sort(np.argsort(-activity, kind="stable")[: min(_MOST_PAIRED, np.count_nonzero(activity))])
 
-    def _products(self, last: Pass, lane: int, residuals: Floats, busiest: list[int], alpha: float) -> Found:
+    def _products(self, last: Pass, lane: int, residuals: Floats, busiest: Subset, alpha: float) -> Found:
         """Products that stand out and, if the lasso would take them, working ones times one more axis."""
         limit = self._catalogue.settings.max_degree
         limit = MAX_AUTO_DEGREE if limit == "auto" else limit
@@ -85,56 +81,71 @@ class Screen:
         working.sort(key=lambda key: -last.strengths[key][lane])
         favoured = [key.axes for key in working[:_OTHERS_TAKEN]]
         parents = [*favoured, *((a,) for a in busiest), *(combinations(busiest, 2) if limit > 2 else ())]
-        products = np.array([reduce(np.multiply, map(self._column, axes)) for axes in parents])
-        slopes = abs((products * residuals) @ self._centred)
-        squares = (products**2 * self._shares[lane]) @ self._centred_squares
-        spreads = [prod(self._spreads[a] for a in axes) / reach(len(axes) + 1) for axes in parents]
-        prices = np.outer(spreads, self._spreads)
+        axes = np.arange(len(self._spreads))
+        if self._catalogue.rare.any():
+            axes = np.union1d(axes[~self._catalogue.rare], self._worth_pairing(last.activity[lane]))
+        others = self._centred if len(axes) == len(self._spreads) else self._centred[:, axes]
+        products, spreads = self._multiplied(parents)
+        slopes = abs((products * residuals) @ others)
+        squares = (np.square(products, out=products) * self._shares[lane]) @ others**2
+        prices = np.outer(spreads, self._spreads[axes])
         hurdles = np.where(np.arange(len(parents)) < len(favoured), alpha, np.inf)[:, None]
         stands_out = slopes > _PRODUCT_SCORE * np.linalg.norm(residuals) * np.sqrt(squares)
         excess = slopes / prices - np.where(stands_out, 0, hurdles)
-        for subset, place in islice(self._best(excess, parents), _OTHERS_TAKEN):
+        for subset, place in islice(self._best(excess, parents, axes), _OTHERS_TAKEN):
             yield blocks_of(self._catalogue, subset)[0], excess[place] * prices[place] ** 2 / squares[place]
 
-    def _corners(self, residuals: Floats, busiest: list[int]) -> Found:
-        """Products of two steps."""
+    def _multiplied(self, parents: Sequence[Subset]) -> tuple[Floats, Floats]:
+        """Each parent's product by row, and its part of the price of a product with one more axis."""
+        degree, used = max(map(len, parents)), sorted({a for axes in parents for a in axes})
+        slots = {a: slot for slot, a in enumerate(used)}
+        places = np.array([[*map(slots.get, axes), *[-1] * (degree - len(axes))] for axes in parents])
+        columns = np.ones((len(used) + 1, len(self._rows)))
+        columns[:-1] = as_dense(self._centred[:, used]).T
+        spreads = np.append(self._spreads[used], 1)[places].prod(axis=1)
+        products = reduce(
+            lambda left, right: np.multiply(left, right, out=left), (columns[at] for at in places.T)
+        )
+        return products, spreads / [reach(len(axes) + 1) for axes in parents]
+
+    def _corners(self, residuals: Floats, busiest: Subset) -> Found:
+        """Products of two steps. Those of two flags are their plain product."""
+        if all(self._catalogue.axes[a].binary for a in busiest):
+            return
         steps = np.vstack([self._standard_steps(a) for a in busiest])
         by_cut = abs((steps * residuals.astype(np.float32)) @ steps.T)
-        covariances = np.zeros((len(busiest), len(self._singles)))
-        covariances[:, busiest] = by_cut.reshape(len(busiest), _CUTS, -1, _CUTS).max(axis=(1, 3))
+        covariances = by_cut.reshape(len(busiest), _CUTS, -1).max(axis=1)
+        covariances = reduce(np.maximum, (covariances[:, cut::_CUTS] for cut in range(_CUTS))).astype(float)
         excess = covariances - _CORNER_SCORE * np.linalg.norm(residuals)
-        for pair, place in islice(self._best(excess, [(a,) for a in busiest]), _OTHERS_TAKEN):
+        for pair, place in islice(
+            self._best(excess, [(a,) for a in busiest], np.array(busiest)), _OTHERS_TAKEN
+        ):
             for key in blocks_of(self._catalogue, pair)[1:]:
                 # A step's standard deviation is about a half, so the corner is about four covariances high.
                 yield key, 4 * covariances[place] * price(self._catalogue, key)
 
     def _best(
-        self, scores: Floats, parents: Sequence[Subset], axes: Ints | None = None
+        self, scores: Floats, parents: Sequence[Subset], axes: Ints
     ) -> Iterator[tuple[Subset, tuple[int, int]]]:
         """Each allowed parent and axis with a positive score, best first, and its place in `scores`."""
-        axes = np.arange(scores.shape[1]) if axes is None else axes
+        if not (positive := scores > 0).any():
+            return
         allowed = self._catalogue.may_pair(np.array([parent[0] for parent in parents], int), axes)
-        places, seen = np.nonzero((scores > 0) & allowed), set()
-        for parent, axis in np.transpose(places)[np.argsort(-scores[places], kind="stable")]:
+        places, seen = np.nonzero(positive & allowed), set()
+        for place in np.argsort(-scores[places], kind="stable"):
+            parent, axis = int(places[0][place]), int(places[1][place])
             subset = tuple(sorted((*parents[parent], int(axes[axis]))))
             if subset not in seen and self._catalogue.allows(subset):
                 seen.add(subset)
                 yield subset, (parent, axis)
 
-    def _column(self, a: int) -> Floats:
-        if a not in self._columns:
-            self._columns[a] = column_of(self._centred, a)
-        return self._columns[a]
-
-    def _residuals(self, last: Pass, lane: int) -> Floats:
-        rows = self._rows
-        return self._shares[lane] * (
-            rows.response(lane) - LOSSES[rows.loss].mean(rows.link(last.lasso.solution, lane))
-        )
-
-    @cached_property
-    def _centred_squares(self) -> Matrix:
-        return self._centred**2
+    def _residuals(self, last: Pass) -> Floats:
+        """By lane and row, times the row's share."""
+        rows, solution = self._rows, last.lasso.solution
+        links = solution.coefficients @ solution.terms.evaluate(rows.scaled).T + solution.intercepts[:, None]
+        links += solution.unpenalised @ rows.linear.T + (0 if rows.offset is None else rows.offset)
+        responses = rows.y if rows.responses is None else rows.responses.T
+        return self._shares * (responses - LOSSES[rows.loss].mean(links))
 
     @cached_property
     def _shares(self) -> Floats:

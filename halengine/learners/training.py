@@ -9,7 +9,9 @@ import numpy as np
 from halengine.arrays import Floats, Ints
 from halengine.errors import InputError
 from halengine.hal import UNLIMITED, Basis, Budget, Curve, Path, Solution
+from halengine.hal.walk import TOLERANCE
 from halengine.learners.problem import Loss, Problem
+from halengine.learners.sampling import case_control
 from halengine.matrices import Matrix, as_dense, take_rows
 
 # Settings are chosen on a sample of this many rows; the final fit uses all.
@@ -74,30 +76,29 @@ class Rows:
         columns = [*self.scaled.T, *self.linear.T] if dense else list(self.linear.T)
         for key, column in zip(keys_of_columns[0 if dense else count :], columns, strict=True):
             marks += key * column
-        rows = self._take(np.lexsort([*keys, marks]))
+        order = np.lexsort([*keys, marks])
         differs = np.zeros(len(self) - 1, bool)
-        for values in (np.sort(marks), rows.folds, rows.y, rows.offset, rows.scaled, rows.linear):
-            if values is not None and not differs.all():
-                differs |= (values[1:] != values[:-1]).sum(axis=1 if values.ndim > 1 else ()) > 0
+        for values in (marks, *keys, *([self.scaled, self.linear] if dense else [])):
+            if not differs.all():
+                ordered = values[order]
+                differs |= (ordered[1:] != ordered[:-1]).any(axis=1 if values.ndim > 1 else ())
+        firsts = np.flatnonzero(np.append(True, differs))
+        # Sparse rows are dear to move, so they keep the order in which they came.
+        places = np.arange(len(firsts)) if dense else np.argsort(order[firsts])
+        rows = self if differs.all() and not dense else self._take(order[firsts][places])
         if differs.all():
             return rows
-        firsts = np.flatnonzero(np.append(True, differs))
-        weights = np.add.reduceat(np.ones(len(self)) if rows.weights is None else rows.weights, firsts)
-        return replace(rows._take(firsts), weights=weights)
+        weights = np.ones(len(self)) if self.weights is None else self.weights[order]
+        return replace(rows, weights=np.add.reduceat(weights, firsts)[places])
 
     def sample(self, size: int) -> Self:
         """About `size` rows, weighted to stand for all. Rare outcomes and heavy rows are favoured."""
         if len(self) <= 1.5 * size:
             return self
         weights = np.ones(len(self)) if self.weights is None else self.weights
-        chances = weights / weights.sum()
-        if self.loss != "squared":
-            telling = weights * np.abs(self.y - chances @ self.y)
-            chances = (chances + telling / telling.sum()) / 2 if telling.any() else chances
-        chances = np.minimum(size * chances, 1)
-        chances[np.unique(self.folds, return_index=True)[1]] = 1
-        taken = np.flatnonzero(np.random.default_rng(0).random(len(self)) < chances)
-        return replace(self._take(taken), weights=weights[taken] / chances[taken])
+        one_in_each_fold = np.unique(self.folds, return_index=True)[1]
+        taken, chances = case_control(self.y, weights, size, self.loss != "squared", one_in_each_fold)
+        return replace(self._take(taken), weights=weights[taken] / chances)
 
     def _take(self, rows: Ints) -> Self:
         arrays: dict[str, Any] = {
@@ -108,9 +109,6 @@ class Rows:
 
     def dense(self) -> Self:
         return replace(self, scaled=as_dense(self.scaled))
-
-    def response(self, lane: int) -> Floats:
-        return self.y if self.responses is None else self.responses[:, lane]
 
     def link(self, solution: Solution, lanes: Ints | int) -> Floats:
         link = solution.predict(self.scaled, self.linear, lanes)
@@ -159,6 +157,7 @@ def run_lasso(
     penalties: Floats | None = None,
     alphas: Floats | None = None,
     budget: Budget = UNLIMITED,
+    tolerance: float = TOLERANCE,
 ) -> Lasso:
     path = Path(
         basis,
@@ -171,6 +170,7 @@ def run_lasso(
         unpenalised=rows.linear,
         penalties=penalties,
         n_jobs=rows.n_jobs,
+        tolerance=tolerance,
     )
     # Where classes are separable the loss falls for ever, but n rows cannot vouch for odds beyond n to 1.
     floor = 1 / rows.observations if rows.loss == "logistic" else -np.inf

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,16 @@ from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.errors import InputError, refuse
 from halengine.learners.ensemble import ensemble_weights
-from halengine.learners.fit import fit_learner
+from halengine.learners.fit import fitter
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
 from halengine.learners.model import Average
 from halengine.learners.problem import CrossFit, Feature, Loss, Problem
+from halengine.learners.sampling import case_control
+from halengine.learners.training import PILOT_ROWS
+from halengine.matrices import Matrix, as_dense
 from halengine.nuisance.averaging import FOR_OUTCOMES, FOR_WEIGHTS, split_noise
-from halengine.nuisance.codes import beside_codes, code_features
+from halengine.nuisance.codes import beside_sparse, sparse_features
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.nuisance.split_models import SplitModels, count_splits, in_fewer_splits
@@ -43,6 +46,19 @@ class Training:
     offset: Floats | None = None
     responses: Floats | None = None
     """As in `Problem`."""
+    stands_for: Floats | None = None
+    """How many rows each represents, if these are a sample."""
+
+    def thinned(self, cohort: Cohort) -> Self:
+        """Where each person has many rows and few are cases, about as many rows as there are people."""
+        size = max(len(cohort), PILOT_ROWS)
+        if self.loss != "logistic" or len(self.y) <= 1.5 * size:
+            return self
+        taken, chances = case_control(self.y, cohort.weights[self.person], size, True, self.person[:0])
+        parts: dict[str, Any] = {
+            name: own[taken] for name, own in vars(self).items() if isinstance(own, np.ndarray)
+        }
+        return replace(self, **parts, stands_for=1 / chances)
 
 
 @dataclass(frozen=True)
@@ -143,21 +159,36 @@ class Nuisance(Step):
             for index, member in enumerate(members)
         }
 
-    def problem(self, cohort: Cohort, inputs: Inputs, training: Training, repeat: int = 0) -> Problem:
+    def relaxes(self, cohort: Cohort) -> bool:
+        """Whether HAL's selected terms are refitted without their penalty."""
+        return False
+
+    def adjusted_for(self, cohort: Cohort) -> Cohort:
+        """The cohort with the covariates that it sees."""
+        return cohort
+
+    def matrix(self, cohort: Cohort, X: Floats, person: Ints | None = None) -> Matrix:
+        """All regressors as the learner takes them, from those of `training` or of a scenario."""
+        whole = beside_sparse(self.adjusted_for(cohort), X, person)
+        return whole if isinstance(self.learner, Hal) else as_dense(whole)
+
+    def matrices(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Matrix]]:
+        return ((name, self.matrix(cohort, X)) for name, X in self.scenarios(cohort, inputs))
+
+    def problem(self, cohort: Cohort, inputs: Inputs, training: Training) -> Problem:
+        """With the first split's folds."""
         weights = cohort.weights[training.person] if "weight" in cohort.frame else None
-        folds, grid = cohort.folds[repeat][training.person], read_grid(inputs["knots"])
-        X, y = beside_codes(cohort, training.X, training.person), training.y
-        features = training.features + code_features(cohort)
+        if training.stands_for is not None:
+            weights = cohort.weights[training.person] * training.stands_for
+        folds, grid = cohort.folds[0][training.person], read_grid(inputs["knots"])
+        X, y = self.matrix(cohort, training.X, training.person), training.y
+        features = training.features + sparse_features(self.adjusted_for(cohort))
         return Problem(
             X, features, y, training.loss, folds, weights, training.offset, grid, training.responses
         )
 
-    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
-        return fit_learner(learner, problem, self.seed)
-
     def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
-        scenarios = ((name, beside_codes(cohort, X)) for name, X in self.scenarios(cohort, inputs))
-        return {"row_predictions": models.table(scenarios)}
+        return {"row_predictions": models.table(self.matrices(cohort, inputs))}
 
     def unless_hal(self, cohort: Cohort, user: str) -> list[str]:
         """The problem, if `user` cannot call `hal_path`."""
@@ -188,22 +219,28 @@ class Nuisance(Step):
     def _cross_fit(self, learner: Hal | Sklearn, cohort: Cohort, inputs: Inputs) -> Tables:
         training = self.training(cohort, inputs)
         inverted, factors = self.inverted(), len(training.y) / np.count_nonzero(np.bincount(training.person))
+        adapts = isinstance(learner, Hal) and learner.adapts
+        training = training.thinned(cohort) if adapts and self.member is None else training
         rule = FOR_WEIGHTS if inverted else FOR_OUTCOMES
         models: list[Average | CrossFit] = []
         tables: Tables = {}
         fitted, work = [], 0.0
-        for split in range(len(cohort.folds)):
-            problem = self.problem(cohort, inputs, training, split)
-            fit = self.fit(learner, problem, cohort)
+        problem = self.problem(cohort, inputs, training)
+        fit_split, relaxes = fitter(learner, problem, self.seed), self.relaxes(cohort)
+        for split in cohort.folds:
+            fit = fit_split(split[training.person])
+            if relaxes and isinstance(fit, HalFit) and not fit.settings.has_own_penalty:
+                fit = fit.relaxed()
             tables, work = tables or fit.tables(), work + fit.work
             models.append(fit.steadied() if isinstance(fit, HalFit) else fit)
             del fit  # Its path is large, and the next split makes another.
-            fitted.append(models[-1].predict(problem.X, problem.folds))
+            fitted.append(models[-1].predict(problem.X, split[training.person]))
             noise = split_noise(fitted, problem, inverted, factors)
             if cohort.layout.repeats is None and rule.is_met(noise, len(models), work):
                 break
+        del fit_split
         ensemble = SplitModels(models, cohort.folds[: len(models)])
-        if inverted and isinstance(learner, Hal) and learner.adapts and not learner.monotone:
+        if inverted and isinstance(learner, Hal) and adapts and not learner.monotone:
             ensemble = ensemble.balanced(problem, np.mean(fitted, axis=0), inverted, factors)
         tables["fits"] = tables["fits"].assign(splits=len(models))
         tables |= self.predicted(ensemble, cohort, inputs)

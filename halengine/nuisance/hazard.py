@@ -140,10 +140,10 @@ class Rates:
     def is_fitted(self) -> bool:
         return self.values is not None
 
-    def at(self, arm: int, times: Floats) -> Sequence[Floats | None]:
-        """Everyone's rate under one arm, in the period that holds each of `times`."""
+    def at(self, arm: int, times: Floats) -> Sequence[Floats]:
+        """Everyone's rate under one arm, in the period of each of `times`; empty if none is fitted."""
         if self.values is None or self.ends is None:
-            return [None] * len(times)
+            return [np.empty(0)] * len(times)
         by_period = np.ascontiguousarray(self.values[:, arm].T)
         return [by_period[period] for period in np.searchsorted(self.ends[:-1], times)]
 

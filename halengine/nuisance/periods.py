@@ -17,13 +17,13 @@ from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.cohort.history import Gate, History
 from halengine.cohort.outcomes import COMPETING, EVENT
-from halengine.learners.hal import HalFit
-from halengine.learners.problem import CrossFit, Feature, Loss, Problem
+from halengine.learners.problem import Feature, Loss, Problem
 from halengine.nuisance.base import Nuisance, Training
+from halengine.nuisance.prognostic import PrognosticScores
 from halengine.nuisance.regimes import Course, Regime, Stage
 from halengine.nuisance.split_models import SplitModels
 from halengine.pipeline.steps import Inputs, Step
-from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
+from halengine.spec.learners import Learner, Sklearn, SuperLearner
 
 FEWEST_CASES = 10
 """With fewer cases, or fewer rows of the recursion, than this, a regression is the mean alone."""
@@ -37,6 +37,7 @@ GATE_NAMES = {
 }
 
 Cause = Literal["event", "competing"]
+Design = tuple[Floats, tuple[Feature, ...]]
 
 
 class OnHistory(Nuisance):
@@ -45,6 +46,7 @@ class OnHistory(Nuisance):
     """How many earlier periods' covariates it sees."""
     relaxed: bool = False
     """Whether HAL's terms are refitted without their penalty, as they are where weights are fitted too."""
+    scores: PrognosticScores | None = None
     regressed: ClassVar[bool] = True
     """Whether another fit may regress its predictions."""
 
@@ -54,41 +56,50 @@ class OnHistory(Nuisance):
     def reads(self) -> Sequence[str]:
         return [
             "arm",
+            "probability.",
             "period.",
             f"outcome.{self.outcome}",
             f"event.{self.outcome}",
             f"visit.{self.outcome}.",
         ]
 
-    def problem(self, cohort: Cohort, inputs: Inputs, training: Training, repeat: int = 0) -> Problem:
+    def label(self, cohort: Cohort) -> str:
+        return super().label(cohort) + (self.scores.words if self.scores else "")
+
+    def needs(self, cohort: Cohort) -> Mapping[str, Step]:
+        return {**super().needs(cohort), **(self.scores.donors_fits if self.scores else {})}
+
+    def with_scores(
+        self, cohort: Cohort, inputs: Inputs, design: Design, patient: Ints | slice = slice(None)
+    ) -> Design:
+        """These patients' regressors, and then what any external sources predict for them at baseline."""
+        if self.scores is None:
+            return design
+        columns, named = self.scores.columns(cohort, self.outcome, inputs)
+        return np.column_stack([design[0], *(own[patient] for own in columns)]), (*design[1], *named)
+
+    def problem(self, cohort: Cohort, inputs: Inputs, training: Training) -> Problem:
         """A time-varying covariate's first values do not say where its later knots should go."""
-        problem, names = super().problem(cohort, inputs, training, repeat), self.history(cohort).varying
+        problem, names = super().problem(cohort, inputs, training), self.history(cohort).varying
         moving = {own.name for own in training.features if own.covariate.removesuffix(" (missing)") in names}
         return replace(problem, grid={k: v for k, v in (problem.grid or {}).items() if k not in moving})
 
     def at(
         self, history: History, period: int, arm: Ints | None, span: range, *, closed: bool = False
-    ) -> tuple[Floats, tuple[Feature, ...]]:
+    ) -> Design:
         """Everyone's regressors in one period."""
         everyone, periods = np.arange(len(history.cohort)), np.full(len(history.cohort), period)
         return history.design(everyone, periods, arm, span, self.lags, closed=closed)
 
-    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
-        fit = super().fit(learner, problem, cohort)
-        if (
-            not (self.relaxed and isinstance(fit, HalFit))
-            or fit.settings.variation_norm
-            or fit.settings.alphas
-        ):
-            return fit
-        return fit.relaxed()
+    def relaxes(self, cohort: Cohort) -> bool:
+        return self.relaxed
 
     def predicted(self, models: SplitModels, cohort: Cohort, inputs: Inputs) -> Tables:
         if not self.regressed:
             return super().predicted(models, cohort, inputs)
         model, folds, lanes = models.models[0], range(cohort.folds[0].max() + 1), dict[str, Floats]()
-        for name, X in self.scenarios(cohort, inputs):
-            lanes |= {f"{name}.{fold}": model.predict(X, np.full(len(X), fold)) for fold in folds}
+        for name, X in self.matrices(cohort, inputs):
+            lanes |= {f"{name}.{fold}": model.predict(X, np.full(len(cohort), fold)) for fold in folds}
             lanes[f"{name}.full"] = model.predict(X)
         return super().predicted(models, cohort, inputs) | {"row_lanes": pd.DataFrame(lanes)}
 
@@ -157,7 +168,8 @@ class PeriodOutcome(OnHistory):
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         history, span = self.history(cohort), self._span(cohort)
         patient, period = np.nonzero(history.gate("measured")[1] & np.isin(range(history.horizon + 1), span))
-        X, features = history.design(patient, period, history.arm[patient, period], span, self.lags)
+        design = history.design(patient, period, history.arm[patient, period], span, self.lags)
+        X, features = self.with_scores(cohort, inputs, design, patient)
         y = history.y[patient, period]
         y = y if self.cause is None else (y == CAUSES[self.cause]) * 1.0
         return Training(X, features, y, self.loss(cohort), patient)
@@ -166,7 +178,8 @@ class PeriodOutcome(OnHistory):
         history, span = self.history(cohort), self._span(cohort)
         for period in span:
             for arm in range(count_treatments(history)):
-                yield f"{period}.{arm}", self.at(history, period, np.full(len(cohort), arm), span)[0]
+                design = self.at(history, period, np.full(len(cohort), arm), span)
+                yield f"{period}.{arm}", self.with_scores(cohort, inputs, design)[0]
 
     def _span(self, cohort: Cohort) -> range:
         return range(self.history(cohort).horizon + 1) if self.visit is None else _span([self.visit])
@@ -200,8 +213,8 @@ class Continuation(OnHistory):
         return view.select([name for name in view.frame if name == "fold.0" or not name.startswith("fold.")])
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
-        course = self._course(cohort)
-        recursion = Recursion(course.history, self.declared, self.seed, self.lags, self.relaxed)
+        course = self._course(cohort.restrict("primary"))
+        recursion = Recursion(course.history, self.declared, self.seed, self.lags, self.relaxed, self.scores)
         later = [own for own in course.stages(self.target) if own > (self.period, self.closed)]
         following = {"next": recursion.stage(course, self.target, self.cause, later[0])} if later else {}
         own = recursion.outcomes(self.target) if self.cause or not later else {}
@@ -210,12 +223,12 @@ class Continuation(OnHistory):
     def training(self, cohort: Cohort, inputs: Inputs) -> Training:
         course = self._course(cohort)
         rows = np.flatnonzero(course.trained_on(Stage(self.period, self.closed), self.target))
-        (X, features), responses = self._design(cohort), self._responses(course, inputs)[rows]
+        (X, features), responses = self._design(cohort, inputs), self._responses(course, inputs)[rows]
         own = responses[np.arange(len(rows)), cohort.folds[0][rows]]
         return Training(X[rows], features, own, self.loss(cohort), rows, responses=responses)
 
     def scenarios(self, cohort: Cohort, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
-        yield "value", self._design(cohort)[0]
+        yield "value", self._design(cohort, inputs)[0]
 
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         """There are too many of these fits for each to list its terms."""
@@ -225,15 +238,10 @@ class Continuation(OnHistory):
     def _course(self, cohort: Cohort) -> Course:
         return Course(self.history(cohort), self.regime)
 
-    def _design(self, cohort: Cohort) -> tuple[Floats, tuple[Feature, ...]]:
-        course = self._course(cohort)
-        return self.at(
-            course.history,
-            self.period,
-            course.wanted[:, self.period],
-            _span([self.period]),
-            closed=self.closed,
-        )
+    def _design(self, cohort: Cohort, inputs: Inputs) -> Design:
+        course, span = self._course(cohort), _span([self.period])
+        design = self.at(course.history, self.period, course.wanted[:, self.period], span, closed=self.closed)
+        return self.with_scores(cohort, inputs, design)
 
     def _responses(self, course: Course, inputs: Inputs) -> Floats:
         """Patients by lanes."""
@@ -247,9 +255,18 @@ class Continuation(OnHistory):
 class Recursion:
     """Makes the steps of the outcome's regressions."""
 
-    def __init__(self, history: History, learner: Learner, seed: int, lags: int, relaxed: bool) -> None:
+    def __init__(
+        self,
+        history: History,
+        learner: Learner,
+        seed: int,
+        lags: int,
+        relaxed: bool,
+        scores: PrognosticScores | None = None,
+    ) -> None:
         self._history, self._learner = history, learner
         self._shared = {"outcome": history.outcome, "seed": seed, "lags": lags, "relaxed": relaxed}
+        self._shared |= {"scores": scores}
 
     def outcomes(self, target: int) -> dict[str, Step]:
         """The hazards by their causes, or the fit named `outcome.<target>`."""

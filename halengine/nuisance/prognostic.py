@@ -29,8 +29,12 @@ class PrognosticScores(Settings):
     def words(self) -> str:
         return " with external scores" + " alone" * self.alone
 
+    @property
+    def donors_fits(self) -> dict[str, Step]:
+        return {f"score.{index}": fit for index, fit in enumerate(self.fits)}
+
     def needs(self, regression: Nuisance) -> Mapping[str, Step]:
-        needs: dict[str, Step] = {f"score.{index}": fit for index, fit in enumerate(self.fits)}
+        needs = self.donors_fits
         if self.alone or regression.member is not None:
             return needs
         alone = {"scores": self.model_copy(update={"alone": True}), "learner": Hal()}

@@ -7,15 +7,14 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
-from halengine.learners.hal import HalFit
-from halengine.learners.problem import CrossFit, Feature, Loss, Problem
+from halengine.learners.problem import Feature, Loss
 from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
 from halengine.nuisance.extremes import without_extremes
 from halengine.nuisance.precision import at_one_precision
 from halengine.nuisance.prognostic import PrognosticScores, averaged
 from halengine.nuisance.split_models import SplitModels
 from halengine.pipeline.steps import Inputs, Step
-from halengine.spec.learners import Hal, Learner, Sklearn
+from halengine.spec.learners import Hal, Learner
 
 
 class OutcomeRegression(Nuisance):
@@ -45,7 +44,7 @@ class OutcomeRegression(Nuisance):
         """Everyone's regressors, had they the given arms."""
         if self.scores is None:
             return with_arms(cohort, arm)
-        X, features = with_arms(cohort.select(["arm"]) if self.scores.alone else cohort, arm)
+        X, features = with_arms(self.adjusted_for(cohort), arm)
         columns, named = self.scores.columns(cohort, self.outcome, inputs)
         return np.column_stack([X, *columns]), (*features, *named)
 
@@ -57,23 +56,17 @@ class OutcomeRegression(Nuisance):
         own = super().compute(cohort, inputs)
         return averaged(self, cohort, inputs, own) if "plain" in inputs else own
 
-    def fit(self, learner: Hal | Sklearn, problem: Problem, cohort: Cohort) -> CrossFit:
-        """Where the weights are fitted too, HAL's selected terms are refitted without their penalty.
+    def relaxes(self, cohort: Cohort) -> bool:
+        """Where the weights are fitted too, both fits shrink the same confounders, which leaves bias.
 
-        Both fits shrink the same confounders, and the product of their errors is bias. With known weights
-        there is none, and shrinkage only helps. A fit that is itself inverted into weights keeps its penalty.
+        With known weights there is none, and shrinkage only helps. A fit that is itself inverted into weights
+        keeps its penalty.
         """
-        fit = super().fit(learner, problem, cohort)
         weights_known = cohort.known_propensity is not None and not np.isnan(cohort.y(self.outcome)).any()
-        if (
-            weights_known
-            or self.inverted()
-            or not isinstance(fit, HalFit)
-            or fit.settings.variation_norm
-            or fit.settings.alphas
-        ):
-            return fit
-        return fit.relaxed()
+        return not (weights_known or self.inverted())
+
+    def adjusted_for(self, cohort: Cohort) -> Cohort:
+        return cohort.select(["arm"]) if self.scores and self.scores.alone else cohort
 
     def subject(self, cohort: Cohort) -> str:
         return f"{self.response} {self.outcome}{self.rows_named(cohort)}"
@@ -141,9 +134,9 @@ class Propensity(Nuisance):
         )
 
 
-def with_arms(cohort: Cohort, arm: Ints) -> tuple[Floats, tuple[Feature, ...]]:
-    """Unpenalised indicators of the treated arms, then the covariates."""
-    W, features = cohort.design
+def with_arms(cohort: Cohort, arm: Ints, *, whole: bool = False) -> tuple[Floats, tuple[Feature, ...]]:
+    """Unpenalised indicators of the treated arms, then the dense covariates, or the `whole` of them."""
+    W, features = cohort.whole_design if whole else cohort.design
     treated = cohort.layout.arms[1:]
     indicators = tuple(Feature(cohort.layout.treatment, label, unpenalized=True) for label in treated)
     return np.column_stack([arm[:, None] == np.arange(1, len(treated) + 1), W]), indicators + features

@@ -18,25 +18,25 @@ class SplitModels:
     models: Sequence[Average | CrossFit]
     folds: Sequence[Ints]
     """For each model, every person's fold."""
-    shifts: tuple[Shift, Shift] | None = None
-    """What balances the held-out predictions, and what the full-sample ones."""
+    shift: Shift | None = None
+    """What balances the held-out predictions. The full-sample ones follow it."""
 
     def balanced(self, problem: Problem, held_out: Floats, inverted: Sequence[int], factors: float) -> Self:
-        """With the shifts that balance the training rows, if these are HAL's fits to many columns."""
+        """With the shift that balances the training rows, if these are HAL's fits to many columns."""
         first = self.models[0]
         if not isinstance(first, Average) or len(axes := first.model.scaling.splines) <= FEW_COLUMNS:
             return self
         balance = Balance(problem, axes, inverted, factors)
-        return replace(self, shifts=(balance.shift(held_out), balance.shift(self._full(problem.X))))
+        return replace(self, shift=balance.shift(held_out))
 
     def table(self, scenarios: Iterable[tuple[str, Floats]]) -> pd.DataFrame:
         columns: dict[str, Floats] = {}
         for name, X in scenarios:
             by_split = [model.predict(X, folds) for model, folds in zip(self.models, self.folds, strict=True)]
             full = self._full(X)
-            if self.shifts:
-                shift, full_shift = (item.at(X) for item in self.shifts)
-                by_split, full = [shifted(own, shift) for own in by_split], shifted(full, full_shift)
+            if self.shift:
+                shift = self.shift.at(X)
+                by_split, full = [shifted(own, shift) for own in by_split], shifted(full, shift)
             columns |= _columns(name, by_split, full)
         return pd.DataFrame(columns, copy=False)
 

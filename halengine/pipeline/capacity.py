@@ -10,12 +10,12 @@ from math import ceil, inf
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import pandas as pd
-
 from halengine.cohort.cohort import Cohort
 from halengine.errors import InputError
+from halengine.learners.training import PILOT_ROWS
 from halengine.nuisance.base import Nuisance
 from halengine.nuisance.hazard import Hazard
+from halengine.nuisance.periods import Continuation, OnHistory
 
 if TYPE_CHECKING:
     from halengine.pipeline.plan import Job
@@ -32,12 +32,12 @@ class Rates(NamedTuple):
     code: float
     """For each code that a row has."""
 
-    def of(self, rows: int, columns: int, codes: float) -> float:
+    def of(self, rows: float, columns: int, codes: float) -> float:
         return self.fixed + rows * (self.row + self.cell * columns + self.code * codes)
 
 
-BYTES = Rates(3e8, 700, 50, 150)
-SECONDS = Rates(0.4, 1.5e-5, 5e-7, 5e-6)
+BYTES = Rates(3e8, 700, 50, 110)
+SECONDS = Rates(0.4, 3e-5, 1e-6, 2e-6)
 
 
 class Forecast(NamedTuple):
@@ -54,20 +54,21 @@ class Forecast(NamedTuple):
 
 
 def forecast(jobs: Sequence["Job"], cohort: Cohort) -> Forecast:
-    columns = sum(
-        len(kind.categories) if isinstance(kind, pd.CategoricalDtype) else 1
-        for kind in cohort.covariates.dtypes
-    )
-    codes = cohort.codes.matrix.nnz / len(cohort) if cohort.codes else 0
+    columns = len(cohort.design.features) + 3 * sum(".0.covariate." in name for name in cohort.frame)
+    codes = (cohort.codes.matrix.nnz if cohort.codes else 0) / len(cohort)
+    codes += (cohort.indicators.X.nnz if cohort.indicators else 0) / len(cohort)
     rows = [_rows(job.step, cohort) for job in jobs if isinstance(job.step, Nuisance)]
     return Forecast(
         BYTES.of(max(rows), columns, codes) if rows else BYTES.fixed,
-        sum(SECONDS.of(own, columns, codes) for own in rows),
+        sum(SECONDS.of(min(own, 1.5 * max(len(cohort), PILOT_ROWS)), columns, codes) for own in rows),
     )
 
 
 def _rows(fit: Nuisance, cohort: Cohort) -> int:
     seen = fit.view(cohort)
+    if isinstance(fit, OnHistory):
+        present = fit.history(seen).present
+        return int(present[:, fit.period].sum() / 2 if isinstance(fit, Continuation) else present.sum())
     return int(fit.periods_at_risk(seen).sum()) if isinstance(fit, Hazard) else len(seen)
 
 

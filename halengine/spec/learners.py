@@ -128,6 +128,10 @@ class Hal(_Learner):
         return self.alphas is None and self.variation_norm is None and self.knot_rule != "all"
 
     @property
+    def has_own_penalty(self) -> bool:
+        return bool(self.variation_norm or self.alphas)
+
+    @property
     def adapts(self) -> bool:
         return self.order == "auto" and self._can_adapt if self.adaptive == "auto" else self.adaptive
 

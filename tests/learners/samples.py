@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from halengine.learners.encoding import Encoding
+from halengine.learners.fit import fitter
 from halengine.learners.problem import Problem
 
 
@@ -38,3 +39,7 @@ def problem(X, y, loss="squared", folds=None, **more):
 
 def error(predicted, expected):
     return float(np.mean((predicted - expected) ** 2))
+
+
+def fit_learner(learner, given, seed):
+    return fitter(learner, given, seed)(given.folds)

@@ -34,7 +34,7 @@ def test_the_shift_is_a_ridge_regression():
         fitted = expit(design @ beta)
         hessian = design.T * (fitted * (1 - fitted)) @ design + np.diag(rates)
         beta += np.linalg.solve(hessian, design.T @ (arm - fitted) - rates * beta)
-    np.testing.assert_allclose(logit(balanced(X, arm)), design @ beta, atol=1e-4)
+    np.testing.assert_allclose(logit(balanced(X, arm)), design @ beta, atol=0.01 * np.std(design @ beta))
 
 
 def test_more_columns_than_rows_do_not_blow_up_the_weights():

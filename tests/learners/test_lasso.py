@@ -5,9 +5,9 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import Lasso
 
-from halengine.learners.fit import fit_learner
 from halengine.learners.problem import Feature, Problem
 from halengine.spec.learners import Sklearn
+from tests.learners.samples import fit_learner
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 12)) * np.geomspace(0.01, 1000, 12) + 5

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from halengine import HALClassifier, HALRegressor, InputError
 from halengine.hal import LINEAR, Basis, Block, Path
+from halengine.hal.samples import SparseSample
 from halengine.learners import scaling
 from halengine.matrices import as_sparse
 
@@ -33,8 +34,9 @@ def test_cross_products_agree_with_the_plain_ones(seed):
     blocks = [Block(s, (knots,) * len(s), centres=tuple(0.5 * (j < 2) for j in s)) for s in subsets]
     basis = Basis(blocks, order=seed)
     terms, weights, edges = basis.terms(rng.permutation(basis.size)), rng.random(300), np.array([0, 90, 300])
-    values, out = terms.evaluate(X), np.zeros((2, 30, len(terms) + 32))
-    terms.add_cross_products(as_sparse(X), weights, edges, out)
+    values, sample = terms.evaluate(X), SparseSample(terms, as_sparse(X), edges, 1)
+    sample.shares(np.arange(len(terms))[::-3], weights, 5)
+    out = sample.shares(np.arange(len(terms)), weights, 30)
     for own, rows in zip(out, (slice(90), slice(90, None)), strict=True):
         plain = (values[rows, -30:].T * weights[rows]) @ values[rows]
         lower = np.tri(*plain.shape, len(terms) - 30, dtype=bool)
@@ -50,9 +52,10 @@ def test_wide_columns_take_the_sparse_path_and_give_the_dense_fit(kind, monkeypa
     X, signal, rng = claims()
     y = signal + rng.normal(size=len(X)) if kind is HALRegressor else rng.random(len(X)) < expit(signal - 1)
     weights = rng.integers(0, 3, len(X))
-    given, found = (kind(cv=3, unpenalized=[0]).fit(form, y, weights) for form in (sparse.coo_matrix(X), X))
+    settings = {"cv": 3, "unpenalized": [0], "order": 1, "max_degree": 1}
+    given, found = (kind(**settings).fit(form, y, weights) for form in (sparse.coo_matrix(X), X))
     monkeypatch.setattr(scaling, "_WIDE", np.inf)
-    dense = kind(cv=3, unpenalized=[0]).fit(X, y, weights)
+    dense = kind(**settings).fit(X, y, weights)
     assert [fit._models[0].scaling.sparse for fit in (given, found, dense)] == [True, True, False]
     for fit in (given, found):
         np.testing.assert_allclose(fit.cv_predictions_, dense.cv_predictions_, atol=1e-6)
@@ -73,3 +76,15 @@ def test_repeated_sparse_rows_count_as_a_weight():
 def test_a_gap_in_a_sparse_matrix_is_refused():
     with pytest.raises(InputError, match="in 1 of its cells"):
         HALRegressor().fit(sparse.csr_array([[1.0], [np.nan], [0.0]]), [1, 2, 3])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_default_finds_the_interactions_of_selected_codes(seed, monkeypatch):
+    X, signal, rng = claims(3000, seed)
+    y = signal + rng.normal(size=len(X))
+    fit = HALRegressor(cv=3, unpenalized=[0]).fit(sparse.csr_array(X), y)
+    assert fit.terms_["term"].str.contains(r"x0 = .\) \* \(x6 = 1").any()
+    monkeypatch.setattr(scaling, "_WIDE", np.inf)
+    dense = HALRegressor(cv=3, unpenalized=[0]).fit(X, y)
+    errors = [np.mean((own.predict(X) - signal) ** 2) for own in (fit, dense)]
+    assert errors[0] < 1.25 * errors[1] < 0.1

@@ -5,11 +5,10 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from halengine import HALRegressor, InputError
 from halengine.learners.ensemble import ensemble_weights
-from halengine.learners.fit import fit_learner
 from halengine.learners.losses import mean_loss
 from halengine.learners.super_learner import SuperLearnerClassifier, SuperLearnerRegressor
 from halengine.spec.learners import NAMED_LEARNERS, Sklearn
-from tests.learners.samples import error, patients, problem, sample, truth
+from tests.learners.samples import error, fit_learner, patients, problem, sample, truth
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])

@@ -187,7 +187,6 @@ def test_a_study_that_cannot_fit_is_refused_before_it_starts(tmp_path, monkeypat
         ({"id": None}, "Name its column with `id`"),
         ({"codes": CODES.rename(columns={"code": "codes"})}, "Did you mean 'codes'"),
         ({"codes": CODES.assign(id=CODES["id"] + 5000)}, "write their ids alike"),
-        ({"period": "month", "outcome": {"column": "y", "horizon": 1}}, "in a study with `period`"),
         ({"codes": "codes.csv"}, "must be a table"),
         ({"codes": DATA.query("a == 1").assign(code="Z")}, "arm can be told from a single code: Z"),
         ({"analyses": {"estimator": "atmle"}}, "Codes are not available with the estimator 'atmle'"),

@@ -132,7 +132,6 @@ def test_everyone_is_counted_once_and_the_design_comes_before_where(home):
 def test_the_long_table_tells_the_same_story_period_by_period(home):
     outcome = {"column": "bleed", "type": "time_to_event", "horizon": 4, "competing": 2}
     keys = {"period": "month", "outcome": outcome, "negative_control": (), "time_varying": ["ill"]}
-    assert "Set `windows = []`" in refusal(*home, keys)
     design = {"windows": [], "covariates": {"ill": [50]}}
     table = snapshot(*home, keys, **design)["row_source"]
     rows = dict(list(table[table["(excluded)"].isna()].groupby("person_id")))

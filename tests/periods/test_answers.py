@@ -221,3 +221,17 @@ def test_the_stanford_transplants_show_no_benefit_from_waiting(reference_data):
         analyses=[{"grace": 3, "at": [180]}],
     )
     assert main(results)["lower"][0] < 0 < main(results)["upper"][0]
+
+
+def test_codes_adjust_as_columns_would():
+    data, rng = world(1500), np.random.default_rng(0)
+    first = data.groupby("id").first()
+    codes = pd.DataFrame({"id": first.index[first["marker"] > 0], "code": "raised"})
+    codes = pd.concat([codes, pd.DataFrame({"id": rng.choice(first.index, 300), "code": "other"})])
+    flags = {name: data["id"].isin(own["id"]) * 1 for name, own in codes.groupby("code")}
+    keys = {"learners": {}, "time_varying": []}
+    coded = main(run(data, {"at": [PERIODS]}, **keys, covariates=[], codes=codes), "estimates").iloc[0]
+    plain = main(
+        run(data.assign(**flags), {"at": [PERIODS]}, **keys, covariates=list(flags)), "estimates"
+    ).iloc[0]
+    assert coded["estimate"] == pytest.approx(plain["estimate"], abs=0.05 * plain["std_error"])

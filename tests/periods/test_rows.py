@@ -164,8 +164,3 @@ def test_the_keys_of_periods_need_periods(keys):
     plain = {"period": None, "time_varying": [], "outcome": "score"}
     with pytest.raises(InputError, match="`period`"):
         cohort(DATA[DATA["month"] == 1], **plain, analyses=[keys])
-
-
-def test_external_data_are_refused():
-    with pytest.raises(InputError, match="takes one source"):
-        build_cohort(Study.parse(SETTINGS | {"trial": "a"}), {"a": DATA, "b": DATA})

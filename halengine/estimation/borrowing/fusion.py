@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from halengine.estimation.analysis import Analysis
 
 FUSED = {"estimator": ("fusion",)}
+SCORED = "scored."
+"""Starts the name of a regression that has the donors' scores beside its own terms."""
 BOUND_COLUMNS = ["external_weight", "bias_bound", "tipping_bound"]
 
 
@@ -144,7 +146,7 @@ class Borrowing(Part, ABC):
 
 def own_inputs(inputs: Inputs) -> Inputs:
     """Those of the trial-only analysis."""
-    return {name: tables for name, tables in inputs.items() if name != "scored"}
+    return {name: tables for name, tables in inputs.items() if not name.startswith(SCORED)}
 
 
 def read_donors(inputs: Inputs) -> list[Standardised]:

@@ -48,9 +48,9 @@ class PooledOutcome(OutcomeRegression):
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         return {**super().needs(cohort), **self.observance}
 
-    def problem(self, cohort: Cohort, inputs: Inputs, training: Training, repeat: int = 0) -> Problem:
+    def problem(self, cohort: Cohort, inputs: Inputs, training: Training) -> Problem:
         weights = _observation_weights(cohort, inputs)[training.person]
-        return replace(super().problem(cohort, inputs, training, repeat), weights=weights)
+        return replace(super().problem(cohort, inputs, training), weights=weights)
 
 
 class PooledEffect(Step):
@@ -91,7 +91,7 @@ class PooledEffect(Step):
     def compute(self, cohort: Cohort, inputs: Inputs) -> Tables:
         in_trial, outside = self._chances(cohort, inputs)
         propensity = in_trial + outside
-        expected, (X, features) = predictions(inputs["outcome"]), cohort.design
+        expected, (X, features) = predictions(inputs["outcome"]), cohort.whole_design
         y, weights = cohort.y(self.outcome), _observation_weights(cohort, inputs)
         problem = Problem(
             X, features, y, "squared", cohort.unseeded_folds, weights, grid=read_grid(inputs["knots"])
@@ -134,14 +134,14 @@ class PooledEffect(Step):
         """Scores whose mean is what enrolment adds to the pooled effect, and the model of its effect."""
         own, enrolled = (np.arange(len(cohort)), cohort.arm), cohort.rows_of("primary").astype(float)
         shared = np.isin(cohort.arm, self.donor.arms)
-        X, features = with_arms(cohort, cohort.arm)
+        X, features = with_arms(cohort, cohort.arm, whole=True)
         if self.may_drop_treatment:
             features = tuple(replace(feature, unpenalized=False) for feature in features)
         residuals = replace(problem, X=X, features=features, y=problem.y - expected[own])
         rows = shared & ~np.isnan(problem.y)
         model = EffectModel.learn(residuals, enrolled - enrolment[own], rows, _bias_basis(cohort), 1)
 
-        designs = [with_arms(cohort, np.full(len(cohort), arm))[0] for arm in range(2)]
+        designs = [with_arms(cohort, np.full(len(cohort), arm), whole=True)[0] for arm in range(2)]
         signs = np.array([1.0, -1.0]) * np.isin([0, 1], self.donor.arms)
         effects = np.column_stack([model.working.relaxed.predict(design) for design in designs]) * signs
         clever = -effects / propensity
@@ -165,7 +165,7 @@ def _pooled_effect(cohort: Cohort, problem: Problem, expected: Floats, propensit
 
 def _bias_basis(cohort: Cohort) -> Hal:
     """Each covariate's splines, and their products with the treatment."""
-    pairs = {(cohort.layout.treatment, feature.covariate): None for feature in cohort.design[1]}
+    pairs = {(cohort.layout.treatment, feature.covariate): None for feature in cohort.whole_design[1]}
     return Hal(order=1, max_degree=2, knots=(KNOTS, KNOTS), interactions=tuple(pairs))
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from halengine.cohort.cohort import Cohort
-from halengine.estimation.borrowing.fusion import FUSED, Borrowing, own_inputs
+from halengine.estimation.borrowing.fusion import FUSED, SCORED, Borrowing, own_inputs
 from halengine.estimation.part import Answer
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.external import outcome_needs
+from halengine.nuisance.periods import Continuation, PeriodOutcome
 from halengine.nuisance.prognostic import PrognosticScores
 from halengine.pipeline.steps import Inputs, Step
 
@@ -25,20 +26,24 @@ class Protected(Borrowing):
     )
 
     def borrowing_needs(self, cohort: Cohort, donors: tuple[Donor, ...]) -> Mapping[str, Step]:
-        analysis, plain = self.analysis, self.trial_only.needs(cohort).get("outcome")
+        analysis, plain = self.analysis, self.trial_only.needs(cohort)
         fits = [
             outcome_needs(cohort, donor, analysis.outcome, analysis.learners, analysis.seed)
             for donor in donors
         ]
         scores = [needs["outcome"] for needs in fits if "outcome" in needs]
-        if not (plain and scores):
-            return {}
-        return {"scored": plain.model_copy(update={"scores": PrognosticScores(fits=tuple(scores))})}
+        update = {"scores": PrognosticScores(fits=tuple(scores))}
+        return {
+            SCORED + name: fit.model_copy(update=update)
+            for name, fit in plain.items()
+            if scores and (name == "outcome" or isinstance(fit, PeriodOutcome | Continuation))
+        }
 
     def borrow(self, trial: Cohort, inputs: Inputs) -> Answer:
         return self.trial_only.answer(trial, scored_inputs(inputs))
 
 
 def scored_inputs(inputs: Inputs) -> Inputs:
-    """The inputs of the trial-only analysis, with the scored regression in place of its own."""
-    return {**own_inputs(inputs), "outcome": inputs["scored"]} if "scored" in inputs else inputs
+    """The inputs of the trial-only analysis, with the scored regressions in place of its own."""
+    scored = {name.removeprefix(SCORED): own for name, own in inputs.items() if name.startswith(SCORED)}
+    return {**own_inputs(inputs), **scored}

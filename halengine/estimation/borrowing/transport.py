@@ -128,7 +128,8 @@ class Transport(Step):
 
 def _standardised_design(cohort: Cohort) -> Floats:
     """A constant, then the covariates in standard deviations."""
-    W = cohort.design[0] - np.average(cohort.design[0], axis=0, weights=cohort.weights)
+    W = cohort.whole_design.X
+    W = W - np.average(W, axis=0, weights=cohort.weights)
     spread = np.sqrt(np.average(W**2, axis=0, weights=cohort.weights))
     return np.column_stack([np.ones(len(W)), W / np.where(spread > 0, spread, 1)])
 

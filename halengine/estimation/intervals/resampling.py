@@ -50,12 +50,12 @@ class Supports(Step):
         tables = {
             "row_training": pd.DataFrame({"person": training.person, "y": training.y, "loss": training.loss})
         }
-        path = []
+        path, own = [], self.fit.matrix(cohort, training.X, training.person)
         for k, fit in enumerate(_descent(best, len(training.y)) if self.walk else [best.model]):
             path.append((fit.solution.alpha, len(fit.coefficients)))
-            tables[f"row_link_{k}"] = pd.DataFrame({"link": fit.link(training.X)})
-            tables[f"row_design_{k}"] = pd.DataFrame(fit.design(training.X)).rename(columns=str)
-            for name, X in self.fit.scenarios(cohort, inputs):
+            tables[f"row_link_{k}"] = pd.DataFrame({"link": fit.link(own)})
+            tables[f"row_design_{k}"] = pd.DataFrame(fit.design(own)).rename(columns=str)
+            for name, X in self.fit.matrices(cohort, inputs):
                 tables[f"row_scenario_{k}_{name}"] = pd.DataFrame(fit.design(X)).rename(columns=str)
         return tables | {"path": pd.DataFrame(path, columns=["penalty", "terms"])}
 

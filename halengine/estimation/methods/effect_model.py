@@ -87,7 +87,7 @@ class AdaptiveTmle(Method):
         return [{"estimator": "cv_tmle"}, *super().companions(cohort)]
 
     def result(self, sample: Sample, group: Group, inputs: Inputs) -> Result:
-        cohort, (X, features), chances = sample.cohort, sample.cohort.design, sample.chances
+        cohort, (X, features), chances = sample.cohort, sample.cohort.whole_design, sample.chances
         y, expected = cohort.y(self.analysis.outcome), sample.predicted["outcome"]
         chance = np.clip(chances.propensity[:, 1], 0.001, 0.999)
         without_arm = chance * expected[:, 1] + (1 - chance) * expected[:, 0]

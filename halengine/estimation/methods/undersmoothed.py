@@ -100,7 +100,7 @@ class Undersmoothed(Method):
     def _path(self, sample: Sample, inputs: Inputs) -> Path:
         cohort, walked = sample.cohort, self._walked(sample.cohort)
         fits = {name: step.hal_path(cohort, inputs) for name, step in walked.items()}
-        scenarios = {name: [X for _, X in step.scenarios(cohort, inputs)] for name, step in walked.items()}
+        scenarios = {name: [X for _, X in step.matrices(cohort, inputs)] for name, step in walked.items()}
         for factor in PENALTY_FACTORS.tolist():
             models = {name: fit.full_at(fit.alpha * factor) for name, fit in fits.items()}
             lowered = {

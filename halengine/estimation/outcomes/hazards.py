@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from halengine.arrays import Floats, Ints
-from halengine.estimation.targeting import logit_shift
+from halengine.estimation.outcomes.hazard_steps import Arm, add_residuals, advance, censor, expose, hazards
 from halengine.estimation.weights import Weights
 from halengine.nuisance.hazard import FollowUp, Rates
 
@@ -25,7 +25,6 @@ FEWEST_STEPS = 100
 """Beyond this many event times in an arm, neighbours may be grouped at their mean."""
 EXACT_WORK = 5_000_000
 """With no fit, times are grouped only once their number times the rows exceeds this."""
-EVERY_ROW = np.ones(1)
 
 
 @dataclass(frozen=True)
@@ -74,33 +73,39 @@ def walk(
     )
     cause_rates = [rates.at(arm, event_times) for rates in causes]
     censoring_rates = censoring.at(arm, _mean_censoring_times(follow_up, faced, len(event_times)))
-    cases = [follow_up.event, follow_up.competing][: len(causes)]
+    cases = np.array([follow_up.event, follow_up.competing][: len(causes)])
     # Each reading is taken after the events up to its time.
     due = np.searchsorted(event_times, times, side="right") - 1
     clever, stayed = weights.while_followed(column, own), ~follow_up.cases("any")
+    any_lost, members = (
+        np.bincount(faced[stayed], minlength=len(event_times)) > 0,
+        rows / np.count_nonzero(rows),
+    )
 
-    survival, uncensored = np.ones(len(cohort)), np.ones(len(cohort))
+    survival, uncensored, chances, left = np.ones((4, len(cohort)))
     risk, residual = (_Totals(len(causes), size, readings) for size in (len(cohort), len(own)))
+    arm_rows = Arm(own, sampling, faced, *np.empty((3, len(own))))
     inverse = clever(uncensored[own], 1.0)
     for step, time in enumerate(event_times):
-        at_risk, lost = faced > step, (faced == step) & stayed
-        if lost.any():
-            uncensored *= 1 - _chances(
-                censoring_rates[step], own, sampling * (at_risk | lost), sampling @ lost
-            )
-            inverse = clever(uncensored[own], float(uncensored @ rows) / np.count_nonzero(rows))
-        exposed, ending = inverse * at_risk + residual.now.sum(axis=0), faced == step + 1
-        exposure, left = sampling * (exposed if targeted else at_risk), np.ones(len(cohort))
+        if any_lost[step]:
+            censor(arm_rows, step, stayed, censoring_rates[step], chances, uncensored)
+            inverse = clever(uncensored[own], float(uncensored @ members))
+        expose(arm_rows, step, inverse, residual.now, left)
         for cause, rates in enumerate(cause_rates):
-            # A later cause strikes those whom the earlier one spared, so the hazards never exceed 1 in all.
-            events = ending & cases[cause]
-            total = sampling @ (inverse * events if targeted else events)
-            hazard = left * _chances(rates[step], own, exposure * left[own], total)
-            left -= hazard
-            risk.add(cause, time, survival * hazard)
-            residual.add(cause, time, inverse * events - hazard[own] * exposed)
+            hazards(arm_rows, step, cases[cause], inverse, targeted, rates[step], left, chances)
+            advance(time, survival, chances, left, risk.now[cause], risk.moment[cause])
+            add_residuals(
+                arm_rows,
+                step,
+                time,
+                cases[cause],
+                inverse,
+                chances,
+                residual.now[cause],
+                residual.moment[cause],
+            )
         survival *= left
-        for reading in np.flatnonzero(due == step).tolist():
+        for reading in (due == step).nonzero()[0].tolist():
             risk.read(reading)
             residual.read(reading)
     everyone = np.zeros_like(risk.readings)
@@ -112,17 +117,13 @@ class _Totals:
     """A step function of time for each cause and person, read as its value or as the area under it."""
 
     def __init__(self, causes: int, people: int, readings: Readings) -> None:
-        self.now, self._moment, self._when = np.zeros((causes, people)), np.zeros((causes, people)), readings
+        self.now, self.moment, self._when = np.zeros((causes, people)), np.zeros((causes, people)), readings
         self.readings = np.zeros((causes, len(readings.risks) + len(readings.time_lost), people))
-
-    def add(self, cause: int, time: float, jump: Floats) -> None:
-        self.now[cause] += jump
-        self._moment[cause] += time * jump
 
     def read(self, reading: int) -> None:
         area = reading - len(self._when.risks)
         self.readings[:, reading] = (
-            self.now if area < 0 else self._when.time_lost[area] * self.now - self._moment
+            self.now if area < 0 else self._when.time_lost[area] * self.now - self.moment
         )
 
 
@@ -131,15 +132,3 @@ def _mean_censoring_times(follow_up: FollowUp, faced: Ints, steps: int) -> Float
     lost = follow_up.censored
     totals = np.bincount(faced[lost], follow_up.time[lost], minlength=steps)
     return (totals / np.maximum(np.bincount(faced[lost], minlength=steps), 1))[:steps]
-
-
-def _chances(rates: Floats | None, own: Ints, exposure: Floats, cases: float) -> Floats | float:
-    """Everyone's chance, in the proportions of `rates`, such that the arm's exposure predicts its cases."""
-    total = exposure.sum()
-    if cases <= 0 or cases >= total * (1 - 1e-10):
-        return float(cases > 0)
-    if rates is None:
-        return cases / total
-    size = np.abs(exposure)
-    odds = np.expm1(np.minimum(rates * (-np.log1p(-cases / total) * size.sum() / (size @ rates[own])), 27.0))
-    return odds / (odds + np.exp(-logit_shift(odds[own], exposure, cases, EVERY_ROW)))

@@ -1,6 +1,7 @@
 """Every arm's risks over time, as scores of the summaries that are read from them."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -90,9 +91,8 @@ class Risks:
 
     def _across_times(self, column: int, causes: slice, readings: Ints) -> Scores:
         arm = self.arms[column]
-        return Scores(
-            self.weights, *(own[causes, readings].sum(axis=0).T for own in (arm.fitted, arm.residuals))
-        )
+        parts = ([own[readings] for own in kind[causes]] for kind in (arm.fitted, arm.residuals))
+        return Scores(self.weights, *(reduce(np.add, own).T for own in parts))
 
 
 def _complement(scores: Scores, whole: float) -> Scores:

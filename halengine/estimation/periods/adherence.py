@@ -23,7 +23,8 @@ class Adherence(Part):
         "outcome": ("continuous", "binary", "time_to_event"),
         "estimand": ("ate", "risk_ratio", "odds_ratio", "arm_means", "rmst"),
         "population": ("all",),
-        "estimator": ("cv_tmle", "aipw", "unadjusted"),
+        "estimator": ("cv_tmle", "aipw", "unadjusted", "fusion", "trial_only"),
+        "borrowing": ("protected",),
         "interval": ("wald",),
     }
     keys: ClassVar[tuple[str, ...]] = ("at", "history")
@@ -39,7 +40,7 @@ class Adherence(Part):
         return not self.analysis.rules and self.analysis.grace == 1
 
     def courses(self, cohort: Cohort) -> list[Course]:
-        history = History(cohort, self.analysis.outcome)
+        history = History.of_study(cohort, self.analysis.outcome)
         return [Course(history, regime) for regime in self.regimes(cohort)]
 
     def shown(self, cohort: Cohort) -> list[int]:
@@ -48,7 +49,7 @@ class Adherence(Part):
         history = courses[0].history
         if points:
             return sorted({*np.flatnonzero(np.isin(history.periods, points)).tolist(), history.horizon})
-        groups = subgroups(cohort, *self.analysis.by).values()
+        groups = subgroups(history.cohort, *self.analysis.by).values()
         places = [
             place
             for place in range(history.horizon)
@@ -62,7 +63,7 @@ class Adherence(Part):
         return list(range(shown[-1] + 1)) if self.analysis.question.summary == "rmst" else shown
 
     def problems(self, cohort: Cohort) -> list[str]:
-        analysis, history = self.analysis, History(cohort, self.analysis.outcome)
+        analysis, history = self.analysis, History.of_study(cohort, self.analysis.outcome)
         if problems := unless_numbers(analysis.at, "periods", len(history.periods)):
             return problems
         if strays := [point for point in analysis.points if point not in history.periods]:
@@ -70,7 +71,7 @@ class Adherence(Part):
         steps = np.diff(history.periods)
         if analysis.estimand == "rmst" and not (len(steps) and np.allclose(steps, steps[0])):
             return ["A restricted mean needs two or more periods, all of one length. Ask for 'ate'."]
-        return self._unfollowed(cohort)
+        return self._unfollowed(history.cohort)
 
     def _unfollowed(self, cohort: Cohort) -> list[str]:
         if self.starts_with_arms:
@@ -123,7 +124,7 @@ class Sustained(Adherence):
         return "The comparison is per protocol: each arm is sustained in every period."
 
     def problems(self, cohort: Cohort) -> list[str]:
-        analysis, history = self.analysis, History(cohort, self.analysis.outcome)
+        analysis, history = self.analysis, History.of_study(cohort, self.analysis.outcome)
         if analysis.rules and analysis.grace > 1:
             return ["`grace` does not apply to `rules`, which say when to start. Remove one of the two."]
         if len(analysis.rules) == 1 and analysis.question.scale != "none":
@@ -134,13 +135,15 @@ class Sustained(Adherence):
             ]
         if not self.starts_with_arms and "stratum" in cohort.frame:
             return ["`grace` and `rules` do not compare the arms that were randomised. Remove `strata`."]
+        if not self.starts_with_arms and analysis.borrowing:
+            return ["`grace` and `rules` do not compare the arms that were randomised. Use 'trial_only'."]
         if not self.starts_with_arms and count_treatments(history) > 2:
             return ["`grace` and `rules` need a treatment with two values. Recode it as treated or not."]
         return super().problems(cohort)
 
     def companions(self, cohort: Cohort) -> list[dict[str, Any]]:
         """The intention-to-treat effect at the horizon, if anyone changed treatment."""
-        analysis, history = self.analysis, History(cohort, self.analysis.outcome)
+        analysis, history = self.analysis, History.of_study(cohort, self.analysis.outcome)
         if analysis.estimator == "unadjusted" or (history.arm == history.arm[:, :1]).all():
             return []
         at = (float(history.periods[-1]),)

@@ -65,7 +65,7 @@ class OverTime(Method):
 
     def needs(self, cohort: Cohort) -> Mapping[str, Step]:
         fits = self.plain.needs(cohort)
-        starters = np.bincount(cohort.arm, minlength=len(cohort.layout.arms)).min()
+        starters = np.bincount(cohort.restrict("primary").arm, minlength=len(cohort.layout.arms)).min()
         if self.adherence.starts_with_arms or starters >= FEWEST_CASES:
             return fits
         return {name: fit for name, fit in fits.items() if not name.startswith("propensity.")}

@@ -63,6 +63,7 @@ class OverPeriods(OutcomeKind):
         )
 
     def fits(self, cohort: Cohort) -> Mapping[str, Step]:
+        cohort = cohort.restrict("primary")
         analysis, courses, fits = self.analysis, self.adherence.courses(cohort), dict(self._passing(cohort))
         history, relaxed = courses[0].history, bool(fits) or cohort.known_propensity is None
         recursion = Recursion(history, analysis.learners.outcome, analysis.seed, analysis.history, relaxed)
@@ -122,6 +123,13 @@ class OverPeriods(OutcomeKind):
                 main = replace(main, fitted=main.limits[1] - main.fitted, residuals=-main.residuals)
         is_one_trial = not history.horizon and self.analysis.outcome_type != "continuous"
         return replace(main, beside=beside, detail=passes, bernoulli=is_one_trial)
+
+    def pseudo_outcomes(self, sample: Sample, weights: Weights) -> tuple[Floats, Floats]:
+        """Those of an external source, which lends only its first rows and its outcomes at the horizon."""
+        return self.plain.pseudo_outcomes(sample, weights)
+
+    def event_size(self, cohort: Cohort) -> float:
+        return self.plain.event_size(cohort)
 
     def _passes(self, sample: Sample, weights: Weights, update: Update | None) -> Passes:
         cohort, courses = sample.cohort, self.adherence.courses(sample.cohort)

@@ -15,16 +15,6 @@ from halengine.hal import LOSSES, Path
 from validation.harness import publish
 
 BOTH = ("squared", "logistic")
-STANDARD = [
-    Case(1000, 6, "squared", 1, 3),
-    Case(1000, 6, "logistic", 1, 3),
-    Case(2000, 10, "squared", 1, 2),
-    Case(2000, 10, "squared", 0, 2),
-    Case(2000, 10, "logistic", 1, 2),
-    Case(10_000, 10, "squared", 1, 2),
-    Case(1000, 6, "squared", 0, 3),
-    Case(10_000, 10, "logistic", 1, 2),
-]
 CORNERS = {
     "all knots, main effects": Case(20_000, 10, "squared", 0, 1, all_knots=True),
     "all knots, pairs": Case(2000, 6, "squared", 0, 2, all_knots=True),
@@ -123,7 +113,6 @@ def prediction() -> list[dict[str, object]]:
 
 
 TABLES = {
-    "standard": lambda: [timings(case) for case in STANDARD],
     "corners": lambda: [{"corner": name, **timings(case)} for name, case in CORNERS.items()],
     "prediction": prediction,
     "scaling": scaling,

@@ -24,8 +24,6 @@ from validation.harness import publish
 
 PAGE = "benchmarks/sweep.md"
 SIZES = (300, 3000, 30_000)
-LARGE = {"continuous": (300_000,)}
-"""Large enough for start-up to be lost beside the fits."""
 FITTING = ("nuisance", "bootstrap")
 
 Command = Callable[..., float]
@@ -46,22 +44,15 @@ class Stopwatch(MemoryStore):
         self._since = now
 
 
-def study_costs(name: str, rows: int, folder: Path, command: Command) -> dict[str, object]:
-    keys = COMMON | STUDIES[name]
-    rows = min(rows, MOST_ROWS) if name == "bootstrap" else rows
-    frames = sources(keys, rows)
-    store = Stopwatch()
-    analyse = partial(halengine.analyze, frames, store=store, **keys)
-    whole, again = cost(analyse), cost(analyse)
-    return {
-        "study": name,
-        "rows": f"{rows:,}",
-        "analyze": whole.cpu_seconds,
-        "fits": sum(store.seconds[stage] for stage in FITTING),
-        "targeting": store.seconds["target"],
-        "again": again.cpu_seconds,
-        "report": cost(partial(analyse().report, folder / "report.html")).cpu_seconds,
-        "run": command("run", write_study(folder, keys, frames), "--out", folder / "out", "--jobs", 1),
+def study_costs(name: str, folder: Path, command: Command) -> dict[str, object]:
+    keys, row = COMMON | STUDIES[name], {"study": name}
+    for rows in SIZES:
+        frames, store = sources(keys, min(rows, MOST_ROWS) if name == "bootstrap" else rows), Stopwatch()
+        row[f"{rows:,}"] = seconds = cost(partial(halengine.analyze, frames, store=store, **keys)).cpu_seconds
+    study = write_study(folder, keys, sources(keys, SIZES[1]))
+    return row | {
+        "fits": f"{sum(store.seconds[stage] for stage in FITTING) / seconds:.0%}",
+        "run": command("run", study, "--out", folder / "out", "--jobs", 1),
     }
 
 
@@ -128,13 +119,7 @@ def main() -> None:
     learner_costs(100)
     with workplaces() as workplace:
         tables = {
-            "studies": lambda: pd.DataFrame(
-                [
-                    study_costs(name, rows, *workplace())
-                    for name in STUDIES
-                    for rows in (*SIZES, *LARGE.get(name, ()))
-                ]
-            ),
+            "studies": lambda: pd.DataFrame([study_costs(name, *workplace()) for name in STUDIES]),
             "commands": lambda: by_size("command", lambda rows: command_costs(rows, *workplace())),
             "learners": lambda: by_size("learner", learner_costs),
         }

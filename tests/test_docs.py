@@ -8,7 +8,9 @@ from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
 from tests.conftest import ROOT
+from validation import manual
 
+NUMBER = re.compile(r"\d+(?:\.\d+)?")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -28,6 +30,16 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for example in examples(page):
         exec(compile(example, name(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", manual.pages(), ids=name)
+def test_study_files_print_what_the_page_shows(page):
+    """Another processor may round the last digit the other way."""
+    for example in manual.EXAMPLE.finditer(page.read_text(encoding="utf-8")):
+        shown, found = example["output"], manual.printed(example["study"])
+        assert NUMBER.sub("", found).split() == NUMBER.sub("", shown).split()
+        numbers = [list(map(float, NUMBER.findall(text))) for text in (found, shown)]
+        assert numbers[0] == pytest.approx(numbers[1], rel=0.02, abs=0.011)
 
 
 def test_the_site_builds_with_every_link_and_anchor_in_place(tmp_path):

@@ -61,7 +61,11 @@ def main() -> None:
             {"design": name, "method": method, **summarise_curves(of_method)}
             for method, of_method in curves.groupby("method", sort=False)
         ]
-    publish("validation/curves.md", "forest", pd.DataFrame(rows).drop(columns="worst_point"))
+    publish(
+        "validation/curves.md",
+        "forest",
+        pd.DataFrame(rows).drop(columns=["worst_point", "runs", "coverage_mcse"]),
+    )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from halengine.store.base import MemoryStore
 from validation.fusion_designs import DESIGNS, FusionDesign
@@ -41,7 +40,6 @@ class Experiment:
                 "scenario": scenario,
                 "truth": design.pooled_truth if self.adaptive else design.truth,
                 "trial_truth": design.truth,
-                **design.oracle(data["trial"]),
             }
             rows += [
                 described
@@ -89,7 +87,7 @@ EXPERIMENTS = (
     Experiment("small clinic", ("none", "1 SE"), share=0.1),
     Experiment("risk", ("none", "1 SE"), share=0.1),
     Experiment("rmst", ("none",), share=0.1),
-    Experiment("standard", ("none", "by covariates", "1 SE", "large"), adaptive=True, share=0.1),
+    Experiment("standard", ("none", "by covariates", "1 SE", "large"), adaptive=True, share=0.5),
     Experiment("controls only", ("none", "constant"), adaptive=True, share=0.1),
     Experiment("binary", ("none", "1 SE"), adaptive=True, share=0.1),
 )
@@ -115,21 +113,6 @@ def characteristics(runs: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def against_oracle(runs: pd.DataFrame) -> dict[str, float]:
-    """Its coverage, and a steadier MSE ratio: to first order, MSE is its own plus the distance from it."""
-    errors = (runs["oracle"] - runs["truth"]).abs() / np.sqrt(runs["oracle_variance"])
-    fused, alone = (
-        runs["oracle_variance"] + (runs[name] - runs["oracle"]) ** 2
-        for name in ("estimate", "trial_estimate")
-    )
-    ratio = fused.mean() / alone.mean()
-    return {
-        "oracle_coverage": (errors.dropna() <= ndtri(0.975)).mean(),
-        "smoothed_MSE_ratio": ratio,
-        "smoothed_MSE_ratio_mcse": (fused - ratio * alone).sem() / alone.mean(),
-    }
-
-
 def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """A table for each method, and one for the estimated bias."""
     tables: dict[str, list[dict[str, Any]]] = {}
@@ -137,7 +120,6 @@ def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
         described = {"design": design, "bias": scenario}
         tables.setdefault(method, []).append(described | characteristics(group))
         if method == "protected":
-            tables[method][-1] |= against_oracle(group)
             truth, lower, upper = (
                 round(DESIGNS[design].true_bias(scenario), 3),
                 group.bias_lower,
@@ -154,6 +136,20 @@ def tabulate(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: pd.DataFrame(rows) for name, rows in tables.items()}
 
 
+def side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """`protected`, `bounded` and the estimated bias, which share their runs."""
+    protected, bounded = tables["protected"], tables["bounded"]
+    return protected[["design", "bias", "runs"]].assign(
+        trial_coverage=protected["trial_only_coverage"],
+        protected_coverage=protected["coverage"],
+        protected_MSE=protected["MSE_ratio"],
+        bounded_coverage=bounded["coverage"],
+        bounded_MSE=bounded["MSE_ratio"],
+        bounded_width=bounded["width_ratio"],
+        detected=tables["bias"]["detected"],
+    )
+
+
 def main() -> None:
     arguments = options(__doc__, runs=2000)
     rows = [
@@ -162,9 +158,10 @@ def main() -> None:
         for run in replicate(experiment.run, range(int(arguments.runs * experiment.share)), arguments.jobs)
         for row in run
     ]
-    for name, table in tabulate(pd.DataFrame(rows)).items():
-        if arguments.only is None or name in arguments.only:
-            publish(PAGE, name, table)
+    tables = tabulate(pd.DataFrame(rows))
+    tables["borrowing"] = side_by_side(tables)
+    for name in arguments.only or ("borrowing", "atmle", "atmle_select"):
+        publish(PAGE, name, tables[name])
 
 
 if __name__ == "__main__":

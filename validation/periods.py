@@ -12,7 +12,7 @@ import pandas as pd
 from validation.harness import answers, options, publish, replicate
 from validation.period_designs import DESIGNS
 
-PATIENTS = {"feedback": 2000, "null": 2000, "randomised null": 2000, "visits": 600, "missed visits": 600}
+PATIENTS = {"feedback": 2000, "randomised null": 2000, "missed visits": 600}
 
 
 def run(name: str, seed: int, **settings: Any) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 def main() -> None:
     given = options(__doc__, runs=500)
-    rows = [row for name in DESIGNS for row in replicate(partial(run, name), range(given.runs), given.jobs)]
+    rows = [row for name in PATIENTS for row in replicate(partial(run, name), range(given.runs), given.jobs)]
     publish("validation/periods.md", "coverage", summary(pd.DataFrame(rows)))
 
 

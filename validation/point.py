@@ -68,7 +68,8 @@ def default_table(designs: dict[str, int], jobs: int) -> pd.DataFrame:
     """The default estimator, with the runs given for each design."""
     rows = pd.concat([simulate(design, DEFAULT, range(runs), jobs) for design, runs in designs.items()])
     table = summarise(rows, ["design"])
-    return table.assign(**{"bias/sd": table["bias"] / table["sd"], "se/sd": table["mean_se"] / table["sd"]})
+    table = table.assign(**{"bias/sd": table["bias"] / table["sd"], "se/sd": table["mean_se"] / table["sd"]})
+    return table[["design", "runs", "bias/sd", "se/sd", "coverage", "coverage_mcse"]]
 
 
 def efficiency_table(runs: int, jobs: int) -> pd.DataFrame:
@@ -100,12 +101,20 @@ def options_table(
         rows.assign(given=rows["lower"].notna()).groupby(["design", "analysis"], sort=False)["given"].mean()
     )
     table = summarise(rows, ["design", "analysis"]).drop(
-        columns=["sd", "mean_se", "coverage", "coverage_mcse"]
+        columns=["sd", "mean_se", "coverage", "coverage_mcse", "width_mcse", "mse", "mse_mcse"]
     )
     covering = summarise(rows.dropna(subset="lower"), ["design", "analysis"])[
         ["design", "analysis", "coverage", "coverage_mcse"]
     ]
-    return table.merge(given.rename("with_interval").reset_index()).merge(covering, how="left")
+    if analyses.keys() & REFITTING:
+        table = table.merge(given.rename("with_interval").reset_index())
+    return table.merge(covering, how="left")
+
+
+def by_design(table: pd.DataFrame) -> pd.DataFrame:
+    """Coverage and bias, with a column for each design."""
+    long = table.melt(["design", "analysis"], ["coverage", "bias"], "measure").dropna()
+    return long.pivot_table("value", ["measure", "analysis"], "design", sort=False).reset_index()
 
 
 def together(seed: int) -> list[dict[str, Any]]:
@@ -165,8 +174,8 @@ def main() -> None:
             jobs,
         ),
         "efficiency": lambda: efficiency_table(runs // 8, jobs),
-        "options": lambda: options_table(
-            [*MILD, "clinic, 1,000"], DEFAULT | SHARING_ITS_FITS, runs // 20, jobs
+        "options": lambda: by_design(
+            options_table([*MILD, "clinic, 1,000"], DEFAULT | SHARING_ITS_FITS, runs // 20, jobs)
         ),
         "treated": lambda: options_table(
             ["binary", "weak overlap", "clusters", "weak overlap in a survey"], TREATED, runs // 8, jobs

@@ -70,17 +70,26 @@ def _curves(result: Result, inference: Inference) -> Iterator[pd.DataFrame]:
     def curve(name: str) -> Estimate:
         return replace(result.beside(name, floor=False), has_interval=result.means.has_interval)
 
+    def floored(name: str, column: int, cause: int) -> Estimate:
+        """Widened throughout in the proportion in which the variance floor widens the risk at the horizon."""
+        own = curve(f"{name}.{column}")
+        if weights.normalised or (name == "survival" and risks.competes):
+            return own
+        parts = inference.variances(risks.risk(cause).means())
+        share = parts["floor"][column] / max(parts["influence_curve"][column], 1e-300)
+        return own.plus("horizon's floor", share * np.diag(inference.covariance(own.influence)))
+
     for column, label in enumerate(labels):
         members = weights.seen[:, column]
         at_risk = members.sum() - np.searchsorted(np.sort(risks.follow_up.time[members]), times)
         size = effective_size(weights.cohort.weights[members]) / members.sum()
         described = {"x": times, "contrast": label}
         survival = with_exact_ends(
-            survival_intervals(curve(f"survival.{column}"), inference), at_risk * size, inference
+            survival_intervals(floored("survival", column, 0), inference), at_risk * size, inference
         )
         yield survival.assign(estimand="survival", at_risk=at_risk, **described)
-        for cause in CAUSES if risks.competes else ():
-            risk = curve(f"{cause}.{column}")
+        for place, cause in enumerate(CAUSES if risks.competes else ()):
+            risk = floored(cause, column, place)
             spared = survival_intervals(replace(risk, values=1 - risk.values), inference)
             table = with_exact_ends(spared, at_risk * size, inference)
             flipped = {new: 1 - table[old] for pair in LIMITS for new, old in (pair, pair[::-1])}

@@ -95,17 +95,6 @@ class FusionDesign:
         sizes = [self.trial_rows, self.external_rows * kept.mean()]
         return float(np.average([self.truth, self._effect_in(W, kept)], weights=sizes))
 
-    def oracle(self, trial: pd.DataFrame) -> dict[str, float]:
-        """The trial's estimate, and its variance, given the true nuisances; NaN for censored times."""
-        if self.outcome in ("risk", "rmst"):
-            return {"oracle": np.nan, "oracle_variance": np.nan}
-        a = trial.A.to_numpy()
-        control, treated = (self._mean(self._predictor(trial, arm)) for arm in (0, 1))
-        seen = 1.0 if self.observed is None else np.asarray(self.observed(trial, a))
-        residual = np.nan_to_num(trial.Y.to_numpy() - np.where(a, treated, control))
-        scores = treated - control + residual / (seen * (self.probability - 1 + a))
-        return {"oracle": scores.mean(), "oracle_variance": scores.var(ddof=1) / len(trial)}
-
     def true_bias(self, scenario: str) -> float:
         """The external effect in the trial population, less the true one."""
         if scenario not in self._true_biases:

@@ -143,12 +143,6 @@ DESIGNS = {
         keep=_sick_stop,
         dropout=_sick_leave,
     ),
-    "null": Design(
-        drift=lambda state, w, a: 0.7 * state + 0.3 * np.cos(2 * w),
-        hazard=lambda state, w, a: expit(_risk(state, w) + 0.5 * w),
-        keep=_sick_stop,
-        dropout=_sick_leave,
-    ),
     "randomised null": Design(
         drift=lambda state, w, a: 0.7 * state + 0.3 * np.cos(2 * w),
         hazard=lambda state, w, a: expit(-3.6 + 1.5 * np.clip(state, -1, 1.5) + 0.5 * np.abs(w)),
@@ -156,6 +150,5 @@ DESIGNS = {
         dropout=lambda state, w, a: expit(-3 + a * np.clip(state, -1, 1.5)),
         randomised=True,
     ),
-    "visits": Design(drift=_visit, dropout=_poor_responders_leave),
     "missed visits": Design(drift=_visit, dropout=_poor_responders_leave, missed=0.15),
 }

@@ -103,9 +103,9 @@ class Screen:
         columns = np.ones((len(used) + 1, len(self._rows)))
         columns[:-1] = as_dense(self._centred[:, used]).T
         spreads = np.append(self._spreads[used], 1)[places].prod(axis=1)
-        products = reduce(
-            lambda left, right: np.multiply(left, right, out=left), (columns[at] for at in places.T)
-        )
+        products = columns[places[:, 0]]
+        for later in places.T[1:]:
+            products *= columns[later]
         return products, spreads / [reach(len(axes) + 1) for axes in parents]
 
     def _corners(self, residuals: Floats, busiest: Subset) -> Found:

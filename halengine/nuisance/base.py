@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,49 +16,20 @@ from halengine.learners.fit import fitter
 from halengine.learners.hal import HalFit, fit_hal
 from halengine.learners.losses import mean_loss
 from halengine.learners.model import Average
-from halengine.learners.problem import CrossFit, Feature, Loss, Problem
-from halengine.learners.sampling import case_control
-from halengine.learners.training import PILOT_ROWS
+from halengine.learners.problem import CrossFit, Problem
 from halengine.matrices import Matrix, as_dense
 from halengine.nuisance.averaging import FOR_OUTCOMES, FOR_WEIGHTS, split_noise
-from halengine.nuisance.codes import beside_sparse, sparse_features
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.knots import Knots, read_grid
+from halengine.nuisance.sparse import beside_sparse, sparse_features
 from halengine.nuisance.split_models import SplitModels, count_splits, in_fewer_splits
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.results.findings import findings_table, warning
 from halengine.spec.learners import Hal, Learner, Sklearn, SuperLearner
 
 Predicted = Literal["held_out", "full"] | int
 """Which of a fit's predictions: a number names the held-out ones of that split alone."""
-
-
-@dataclass(frozen=True)
-class Training:
-    """The rows of a regression. A person may have none, one or several."""
-
-    X: Floats
-    features: tuple[Feature, ...]
-    y: Floats
-    loss: Loss
-    person: Ints
-    """Each row's position in the cohort, which gives it a fold and a weight."""
-    offset: Floats | None = None
-    responses: Floats | None = None
-    """As in `Problem`."""
-    stands_for: Floats | None = None
-    """How many rows each represents, if these are a sample."""
-
-    def thinned(self, cohort: Cohort) -> Self:
-        """Where each person has many rows and few are cases, about as many rows as there are people."""
-        size = max(len(cohort), PILOT_ROWS)
-        if self.loss != "logistic" or len(self.y) <= 1.5 * size:
-            return self
-        taken, chances = case_control(self.y, cohort.weights[self.person], size, True, self.person[:0])
-        parts: dict[str, Any] = {
-            name: own[taken] for name, own in vars(self).items() if isinstance(own, np.ndarray)
-        }
-        return replace(self, **parts, stands_for=1 / chances)
 
 
 @dataclass(frozen=True)
@@ -217,30 +188,30 @@ class Nuisance(Step):
         return {name: t if name.startswith("row_") else t.assign(fit=label) for name, t in tables.items()}
 
     def _cross_fit(self, learner: Hal | Sklearn, cohort: Cohort, inputs: Inputs) -> Tables:
-        training = self.training(cohort, inputs)
-        inverted, factors = self.inverted(), len(training.y) / np.count_nonzero(np.bincount(training.person))
+        training, inverted = self.training(cohort, inputs), self.inverted()
+        factors = len(training.y) / np.count_nonzero(np.bincount(training.person))
         adapts = isinstance(learner, Hal) and learner.adapts
-        training = training.thinned(cohort) if adapts and self.member is None else training
-        rule = FOR_WEIGHTS if inverted else FOR_OUTCOMES
+        if adapts and self.member is None:
+            training = training.thinned(cohort)
+        problem, rule = self.problem(cohort, inputs, training), FOR_WEIGHTS if inverted else FOR_OUTCOMES
+        fit_split, relaxes = fitter(learner, problem, self.seed), self.relaxes(cohort)
         models: list[Average | CrossFit] = []
         tables: Tables = {}
         fitted, work = [], 0.0
-        problem = self.problem(cohort, inputs, training)
-        fit_split, relaxes = fitter(learner, problem, self.seed), self.relaxes(cohort)
-        for split in cohort.folds:
-            fit = fit_split(split[training.person])
+        for folds in (split[training.person] for split in cohort.folds):
+            fit = fit_split(folds)
             if relaxes and isinstance(fit, HalFit) and not fit.settings.has_own_penalty:
                 fit = fit.relaxed()
             tables, work = tables or fit.tables(), work + fit.work
             models.append(fit.steadied() if isinstance(fit, HalFit) else fit)
             del fit  # Its path is large, and the next split makes another.
-            fitted.append(models[-1].predict(problem.X, split[training.person]))
+            fitted.append(models[-1].predict(problem.X, folds))
             noise = split_noise(fitted, problem, inverted, factors)
             if cohort.layout.repeats is None and rule.is_met(noise, len(models), work):
                 break
         del fit_split
         ensemble = SplitModels(models, cohort.folds[: len(models)])
-        if inverted and isinstance(learner, Hal) and adapts and not learner.monotone:
+        if inverted and adapts and isinstance(learner, Hal) and not learner.monotone:
             ensemble = ensemble.balanced(problem, np.mean(fitted, axis=0), inverted, factors)
         tables["fits"] = tables["fits"].assign(splits=len(models))
         tables |= self.predicted(ensemble, cohort, inputs)

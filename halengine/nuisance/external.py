@@ -6,7 +6,7 @@ import numpy as np
 
 from halengine.arrays import Bools, Floats
 from halengine.cohort.cohort import Cohort, Population
-from halengine.nuisance.base import Nuisance, Predicted, Training
+from halengine.nuisance.base import Nuisance, Predicted
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.hazard import hazard_needs
 from halengine.nuisance.precision import at_one_precision
@@ -17,6 +17,7 @@ from halengine.nuisance.regressions import (
     on_rows,
     read_propensity,
 )
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 

@@ -15,8 +15,9 @@ from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.cohort.outcomes import COMPETING, EVENT
 from halengine.learners.hazards import PERIOD, in_period, rows_at_risk
-from halengine.nuisance.base import Nuisance, Training
+from halengine.nuisance.base import Nuisance
 from halengine.nuisance.regressions import OutcomeRegression
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs
 from halengine.spec.analysis import Learners
 

@@ -18,10 +18,11 @@ from halengine.cohort.cohort import Cohort
 from halengine.cohort.history import Gate, History
 from halengine.cohort.outcomes import COMPETING, EVENT
 from halengine.learners.problem import Feature, Loss, Problem
-from halengine.nuisance.base import Nuisance, Training
+from halengine.nuisance.base import Nuisance
 from halengine.nuisance.prognostic import PrognosticScores
 from halengine.nuisance.regimes import Course, Regime, Stage
 from halengine.nuisance.split_models import SplitModels
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Learner, Sklearn, SuperLearner
 

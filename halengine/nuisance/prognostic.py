@@ -11,7 +11,8 @@ from halengine.arrays import Floats, Tables
 from halengine.cohort.cohort import Cohort
 from halengine.learners.hazards import PERIOD
 from halengine.learners.problem import Feature
-from halengine.nuisance.base import Nuisance, Stack, Training, predictions
+from halengine.nuisance.base import Nuisance, Stack, predictions
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.base import Settings
 from halengine.spec.learners import Hal

@@ -8,11 +8,12 @@ import numpy as np
 from halengine.arrays import Bools, Floats, Ints, Tables
 from halengine.cohort.cohort import Cohort, Population
 from halengine.learners.problem import Feature, Loss
-from halengine.nuisance.base import Nuisance, Predicted, Training, predictions
+from halengine.nuisance.base import Nuisance, Predicted, predictions
 from halengine.nuisance.extremes import without_extremes
 from halengine.nuisance.precision import at_one_precision
 from halengine.nuisance.prognostic import PrognosticScores, averaged
 from halengine.nuisance.split_models import SplitModels
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal, Learner
 

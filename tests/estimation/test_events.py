@@ -6,9 +6,10 @@ import pytest
 from scipy.optimize import minimize_scalar
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from halengine import InputError
+from halengine import InputError, analyze
 from tests.estimation.studies import aalen_johansen, timed, timed_world
 from tests.point.studies import LINEAR, codes, linear_world, run
+from validation.questions import WORLDS, followed
 
 COMPETING, CRUDE = {"competing": 2}, {"estimator": "unadjusted"}
 
@@ -180,3 +181,12 @@ def test_a_rate_ratio_holds_if_one_side_is_spoiled(spoiled):
     frame, keys = attacks(10_000)
     rows = run(frame, {"estimand": "rate_ratio"}, **keys, learners=LINEAR | spoiled, folds=3).estimates
     assert abs(np.log(rows.estimate[0] / 0.6)) < 3 * rows.std_error[0] < abs(np.log(rows.estimate[1] / 0.6))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_curve_ends_at_the_standard_error_of_its_arm(seed):
+    frame, keys = followed(*WORLDS["hard"].draw(seed))
+    results = analyze(frame, **keys, learners={"outcome": "glm", "propensity": "glm", "missingness": "glm"})
+    ends = results.curves.query("estimator == 'cv_tmle' and group == 'event' and x == x.max()")
+    arms = results.tables["arm_means"].query("analysis == 'ate_cv_tmle'")
+    np.testing.assert_allclose(ends["std_error"], arms["std_error"], rtol=1e-6)

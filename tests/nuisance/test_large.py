@@ -8,7 +8,7 @@ from scipy.special import expit
 from halengine import analyze
 from halengine.cohort import design
 from halengine.cohort.build import build_cohort
-from halengine.nuisance import base
+from halengine.nuisance import training
 from halengine.spec.study import Study
 
 KEYS = {"treatment": "a", "outcome": "y", "covariates": ["age", "hospital", "flag"], "folds": 3, "repeats": 1}
@@ -55,7 +55,7 @@ def test_a_sample_of_a_hazard_s_rows_gives_the_answer_of_all(patients, monkeypat
         "outcome": {"time": "time", "status": "status", "event": 1, "horizon": 2},
     }
     whole = analyze(data, **keys).estimates.iloc[0]
-    monkeypatch.setattr(base, "PILOT_ROWS", 0)
+    monkeypatch.setattr(training, "PILOT_ROWS", 0)
     sampled = analyze(data, **keys).estimates.iloc[0]
     assert 0 < abs(sampled["estimate"] - whole["estimate"]) < 0.1 * whole["std_error"]
     assert sampled["std_error"] == pytest.approx(whole["std_error"], rel=0.02)

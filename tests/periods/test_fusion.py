@@ -49,6 +49,7 @@ def test_biased_external_data_narrow_the_interval_and_do_not_move_it(sources):
     assert abs(results.tables["external_arms"]["bias"].iloc[0]) == pytest.approx(3, abs=0.6)
     curve = results.tables["curves"].query("estimator == 'fusion' and estimand == 'ate'")
     assert curve["x"].tolist() == [1, 2, 3]
+    assert curve["std_error"].iloc[-1] == pytest.approx(fused["std_error"])
 
 
 def test_a_registry_may_have_its_own_visits_and_the_report_is_written(sources, tmp_path):

@@ -19,7 +19,7 @@ from halengine.estimation.weights import default_bound, truncated
 from halengine.inference.estimate import Estimate
 from halengine.inference.variance import Inference
 from halengine.learners.problem import Problem
-from halengine.nuisance.base import Training, predictions
+from halengine.nuisance.base import predictions
 from halengine.nuisance.donor import Donor
 from halengine.nuisance.external import (
     donor_propensity,
@@ -29,6 +29,7 @@ from halengine.nuisance.external import (
 )
 from halengine.nuisance.knots import Knots, read_grid
 from halengine.nuisance.regressions import OutcomeRegression, missingness_needs, with_arms
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.analysis import Learners
 from halengine.spec.learners import Hal

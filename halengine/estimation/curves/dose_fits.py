@@ -11,8 +11,9 @@ from halengine.cohort.cohort import Cohort
 from halengine.estimation.curves.axes import Axis
 from halengine.learners.hazards import PERIOD, bin_chances, bins_at_risk, in_period, rows_at_risk
 from halengine.learners.problem import Feature, Loss
-from halengine.nuisance.base import Nuisance, Training
+from halengine.nuisance.base import Nuisance
 from halengine.nuisance.regressions import on_rows
+from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs
 
 LATTICE_STEPS = 16

@@ -28,7 +28,8 @@ def curve_tables(
     means = {
         cause: [
             replace(
-                result.beside(f"{cause}.at.{target}", floor=False), has_interval=result.means.has_interval
+                result.beside(f"{cause}.at.{target}", floor=not result.weights.normalised),
+                has_interval=result.means.has_interval,
             )
             for target in shown
         ]
@@ -90,7 +91,9 @@ def _spared(risks: Sequence[Estimate], sizes: Floats, inference: Inference) -> p
         splits = first.splits and replace(
             first.splits, deviations=np.sum([own.splits.deviations for own in risks if own.splits], axis=0)
         )
-        first = replace(first, influence=np.sum([own.influence for own in risks], axis=0), splits=splits)
+        first = replace(
+            first, influence=np.sum([own.influence for own in risks], axis=0), splits=splits, floor=None
+        )
     return with_exact_ends(survival_intervals(replace(first, values=values), inference), sizes, inference)
 
 
@@ -103,7 +106,8 @@ def _along(estimates: Sequence[Estimate], column: int) -> Estimate:
     )
     values = np.array([own.values[column] for own in estimates])
     influence = np.column_stack([own.influence[:, column] for own in estimates])
-    labels = ("",) * len(values)
+    floors = [own.floor[column, column] for own in estimates if own.floor is not None]
+    labels, floor = ("",) * len(values), np.diag(floors) if floors else None
     return replace(
-        first, labels=labels, values=values, influence=influence, floor=None, splits=splits, added={}
+        first, labels=labels, values=values, influence=influence, floor=floor, splits=splits, added={}
     )

@@ -64,10 +64,12 @@ DESIGNS = {
     "600 correlated codes": Design(6000, 600, 150, 0.15, 0.15, 0.35, risk=0.15, prevalence=0.03, frailty=0.6),
     "300 measurements": Design(4000, 300, 120, 0.04, 0.02),
 }
+RARE_OUTCOME = {"400 codes": Design(5000, 400, 150, 0.2, 0.2, risk=0.04, prevalence=0.025)}
+"""Small enough for the hundreds of runs that measure coverage."""
 
 
 def run(name: str, seed: int) -> dict[str, float]:
-    frame, scores, truth = DESIGNS[name].draw(seed)
+    frame, scores, truth = (DESIGNS | RARE_OUTCOME)[name].draw(seed)
     result = primary_result(frame, treatment="A", outcome="Y", covariates=list(frame.columns[:-2]))
     crude = frame.groupby("A")["Y"].mean().diff().iloc[-1]
     return result | {"truth": truth, "crude": crude, "oracle": scores.mean(), "oracle_error": scores.sem()}
@@ -90,8 +92,9 @@ def against_oracle(name: str, runs: pd.DataFrame) -> dict[str, Any]:
 
 
 def main() -> None:
-    chosen = options(__doc__, runs=30)
-    runs = {name: replicate(partial(run, name), range(chosen.runs), chosen.jobs) for name in DESIGNS}
+    chosen = options(__doc__, runs=400)
+    counts = dict.fromkeys(DESIGNS, chosen.runs * 3 // 40) | dict.fromkeys(RARE_OUTCOME, chosen.runs)
+    runs = {name: replicate(partial(run, name), range(count), chosen.jobs) for name, count in counts.items()}
     table = pd.DataFrame([against_oracle(name, pd.DataFrame(own)) for name, own in runs.items()])
     publish("validation/many-confounders.md", "bias", table)
 

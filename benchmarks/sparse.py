@@ -35,7 +35,7 @@ def fit(X: sparse.csc_array, y: Floats) -> hal.Curve:
 
 def compare(rows: int, codes: int) -> dict[str, object]:
     (X, y), curves = simulate(rows, codes), []
-    ours = cost(lambda: curves.append(fit(X, y))).cpu_seconds
+    ours = cost(lambda: curves.append(fit(X, y)), repeats=2).cpu_seconds
     row, risks = {"data": f"{rows:,} x {codes:,}", "ours_s": ours}, []
     saved = {"y": y, "edges": X.indptr, "rows": X.indices, "folds": np.arange(rows) % 10}
     with TemporaryDirectory() as folder:

@@ -132,6 +132,8 @@ def _choose(keys: dict[str, Any], study: Study, cohort: Cohort) -> dict[str, Any
         choice["estimator"] = "fusion" if choice["borrowing"] or suits else "cv_tmle"
     if choice["estimator"] == "fusion":
         choice["borrowing"] = choice["borrowing"] or "protected"
+    if keys.get("borrowing") and design != "trial":
+        raise InputError("`borrowing` needs a randomised `trial` and external data. Remove `borrowing`.")
     if reason := refusal(choice, keys):
         raise InputError(reason)
     return choice

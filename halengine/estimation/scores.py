@@ -30,6 +30,8 @@ class Scores:
     """`fitted` as it was before targeting, if that differs."""
     bernoulli: bool = False
     """Whether a prediction fixes its residual's variance."""
+    noisiness: Floats | None = None
+    """What each residual's variance is proportional to, if that differs much from row to row."""
     level: Floats | float = 0.0
     """Added to the means. Scores that stand for a smooth function of others are centred on its value."""
     beside: Mapping[str, "Scores"] = field(default_factory=dict)
@@ -78,8 +80,10 @@ class Scores:
             noise = sampling * initial[rows] * (1 - initial[rows])
         else:
             errors = self.residuals[rows] / clever + (self.fitted - initial)[rows]
-            arms = zip((sampling * errors**2).T, (weights.seen[rows] * sampling).T, chance.T, strict=True)
-            noise = np.column_stack([_local_mean(*arm) for arm in arms])
+            shape = np.ones(errors.shape) if self.noisiness is None else self.noisiness[rows]
+            seen = weights.seen[rows] * sampling * shape
+            arms = zip((sampling * errors**2 / shape).T, seen.T, chance.T, strict=True)
+            noise = shape * np.column_stack([_local_mean(*arm) for arm in arms])
         from_residuals = np.sum(sampling * clever**2 * chance * noise, axis=0)
         spread = weights.share[:, None] * (initial - np.average(initial, axis=0, weights=weights.share))
         return (np.diag(from_residuals) + spread.T @ spread) / len(cohort) ** 2

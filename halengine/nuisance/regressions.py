@@ -17,6 +17,8 @@ from halengine.nuisance.training import Training
 from halengine.pipeline.steps import Inputs, Step
 from halengine.spec.learners import Hal, Learner
 
+LOSSES: dict[str | None, Loss] = {"binary": "logistic", "count": "poisson"}
+
 
 class OutcomeRegression(Nuisance):
     """A regression on the arm and the covariates, predicted under each arm."""
@@ -77,7 +79,9 @@ class OutcomeRegression(Nuisance):
             cohort.frame[f"{self.response}.{self.outcome}"].to_numpy(),
             ~np.isnan(cohort.y(self.outcome)),
         )
-        loss: Loss = "logistic" if cohort.outcome(self.outcome).type == "binary" else "squared"
+        loss = LOSSES.get(
+            cohort.outcome(self.outcome).type if self.response == "outcome" else None, "squared"
+        )
         return on_rows(*self.design(cohort, inputs, cohort.arm), y, loss, self.training_rows(cohort) & seen)
 
 

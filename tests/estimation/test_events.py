@@ -190,3 +190,20 @@ def test_a_curve_ends_at_the_standard_error_of_its_arm(seed):
     ends = results.curves.query("estimator == 'cv_tmle' and group == 'event' and x == x.max()")
     arms = results.tables["arm_means"].query("analysis == 'ate_cv_tmle'")
     np.testing.assert_allclose(ends["std_error"], arms["std_error"], rtol=1e-6)
+
+
+def test_a_rate_s_floor_is_the_variance_that_its_counts_truly_have():
+    """The sick have large, variable counts and are seldom controls, and there are too few for a band."""
+    ratios = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        illness = rng.uniform(0, 1, 300)
+        chance, mean = 1 / (1 + np.exp(0.5 - 2.5 * illness)), np.exp(3 * illness)
+        data = pd.DataFrame({"illness": illness, "a": 1 * (rng.random(300) < chance)})
+        data["y"] = rng.negative_binomial(2, 2 / (2 + mean))
+        keys = {"treatment": "a", "outcome": {"column": "y", "type": "count"}, "covariates": ["illness"]}
+        found = analyze(data, **keys, learners={"outcome": "glm", "propensity": "glm"}, folds=3, repeats=1)
+        true = np.sqrt(np.mean((mean + mean**2 / 2) / (chance * (1 - chance))) / 300)
+        ratios.append(found.estimates.iloc[0][["std_error", "plain_std_error"]].to_numpy(float) / true)
+    floored, plain = np.quantile(ratios, 0.25, axis=0)
+    assert plain < 0.8 < floored < 1.1

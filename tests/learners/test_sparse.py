@@ -79,12 +79,11 @@ def test_a_gap_in_a_sparse_matrix_is_refused():
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_the_default_finds_the_interactions_of_selected_codes(seed, monkeypatch):
+def test_the_default_finds_the_interactions_of_selected_codes(seed):
     X, signal, rng = claims(3000, seed)
     y = signal + rng.normal(size=len(X))
     fit = HALRegressor(cv=3, unpenalized=[0]).fit(sparse.csr_array(X), y)
     assert fit.terms_["term"].str.contains(r"x0 = .\) \* \(x6 = 1").any()
-    monkeypatch.setattr(scaling, "_WIDE", np.inf)
-    dense = HALRegressor(cv=3, unpenalized=[0]).fit(X, y)
-    errors = [np.mean((own.predict(X) - signal) ** 2) for own in (fit, dense)]
-    assert errors[0] < 1.25 * errors[1] < 0.1
+    additive = HALRegressor(cv=3, unpenalized=[0], max_degree=1).fit(sparse.csr_array(X), y)
+    errors = [np.mean((own.predict(X) - signal) ** 2) for own in (fit, additive)]
+    assert errors[0] < errors[1] / 4

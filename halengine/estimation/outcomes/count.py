@@ -59,7 +59,8 @@ class Count(Continuous):
             rates = counts.values / times.values
             fitted = np.nan_to_num((counts.fitted - rates * times.fitted) / times.values)
             residuals = np.nan_to_num((counts.residuals - rates * times.residuals) / times.values)
-        return replace(counts.linearised(fitted, residuals, rates), limits=NOT_NEGATIVE)
+        noisiness = _negative_binomial_variance(cohort.y(self.analysis.outcome), counts.fitted, weights)
+        return replace(counts.linearised(fitted, residuals, rates), limits=NOT_NEGATIVE, noisiness=noisiness)
 
     def counts(self, weights: Weights) -> dict[str, Floats]:
         events = np.nan_to_num(weights.cohort.y(self.analysis.outcome)) @ (weights.applied > 0)
@@ -86,3 +87,13 @@ class Count(Continuous):
         """Missing where the count is."""
         name = self.analysis.outcome
         return np.where(np.isnan(cohort.y(name)), np.nan, cohort.frame[f"exposure.{name}"].to_numpy())
+
+
+def _negative_binomial_variance(y: Floats, expected: Floats, weights: Weights) -> Floats:
+    """Mean + dispersion x mean², with one dispersion for all arms by the method of moments.
+
+    The variance floor needs it: the sickest have the most variable counts, and an arm may have few of them.
+    """
+    expected, counted = np.maximum(expected, 1e-6 * expected.max() + 1e-100), weights.applied > 0
+    excess = ((y[:, None] - expected) ** 2 - expected)[counted].sum()
+    return expected + max(excess / np.sum(expected[counted] ** 2), 0.0) * expected**2

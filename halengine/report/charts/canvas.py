@@ -13,7 +13,7 @@ from halengine.report.charts.scale import Scale
 INK, MUTED, RULE, GRID, ALERT = "#1b2430", "#566170", "#8a94a0", "#e6e9ed", "#9c3608"
 FONT = "'Helvetica Neue',Helvetica,Arial,sans-serif"
 FONT_SIZE, LINE_HEIGHT = 12, 15
-CHARACTER_WIDTH = 6.4
+CHARACTER_WIDTH = 7.3
 NARROW, WIDE = 340, 700
 NOT_IN_XML = re.compile(r"[\x00-\x1f\ufffe\uffff]")
 
@@ -151,7 +151,7 @@ class Canvas:
 
 
 def text_width(text: str) -> float:
-    """A generous guess, since the reader's font is unknown."""
+    """The reader's font is unknown, so this is enough for DejaVu Sans, the widest of the usual fallbacks."""
     return CHARACTER_WIDTH * sum(_breadth(character) for character in text)
 
 

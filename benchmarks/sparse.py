@@ -1,7 +1,5 @@
 """The solver beside glmnet on one sparse logistic lasso, with the same ten folds. It needs Rscript."""
 
-import os
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,13 +9,14 @@ from scipy import sparse
 
 from benchmarks.claims import PAGE, claims
 from benchmarks.measure import cost
-from benchmarks.peers import ONE_THREAD, installed
+from benchmarks.peers import installed, run_peer
 from halengine import hal
 from halengine.arrays import Floats
+from halengine.learners.lasso import linear_basis
 from validation.harness import publish
 
 SIZES = [(20_000, 5000), (200_000, 10_000)]
-GRIDS = {"ours": "our_penalties", "own": "30_penalties"}
+GRIDS = {"glmnet codes": "our_penalties", "glmnet codes short": "30_penalties"}
 
 
 def simulate(rows: int, codes: int) -> tuple[sparse.csc_array, Floats]:
@@ -27,8 +26,7 @@ def simulate(rows: int, codes: int) -> tuple[sparse.csc_array, Floats]:
 
 
 def fit(X: sparse.csc_array, y: Floats) -> hal.Curve:
-    basis = hal.Basis([hal.Block((j,), (np.array([hal.LINEAR]),)) for j in range(X.shape[1])], order=1)
-    path = hal.Path(basis, X, y, loss="logistic", folds=np.arange(len(y)) % 10)
+    path = hal.Path(linear_basis(X.shape[1]), X, y, loss="logistic", folds=np.arange(len(y)) % 10)
     path.solution((curve := path.cross_validate()).alpha)
     return curve
 
@@ -41,10 +39,8 @@ def compare(rows: int, codes: int) -> dict[str, object]:
     with TemporaryDirectory() as folder:
         for name, values in (saved | {"alphas": curves[0].alphas}).items():
             values.astype(float).tofile(Path(folder, name))
-        for grid, words in GRIDS.items():
-            command = ["Rscript", str(Path(__file__).with_name("peer_sparse.R")), folder, grid]
-            printed = subprocess.check_output(command, text=True, env=os.environ | ONE_THREAD)
-            seconds, risk = map(float, printed.split())
+        for peer, words in GRIDS.items():
+            seconds, risk = run_peer(peer, "", folder, "logistic")
             row |= {f"glmnet_s,_{words}": seconds, f"ratio,_{words}": seconds / ours}
             risks.append(risk)
     return row | {"our_risk": f"{curves[0].risk:.5f}", "their_risk": f"{min(risks):.5f}"}

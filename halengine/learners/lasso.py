@@ -38,7 +38,7 @@ class LassoFit:
         shares = weights / weights.sum()
         spreads = np.sqrt(shares @ (scaled - shares @ scaled) ** 2)
         rows, self._lanes = Rows.of(problem, in_best_form(scaled), X[:, free])
-        lasso = run_lasso(rows, _linear_basis(len(priced)), spreads, budget=_BUDGET)
+        lasso = run_lasso(rows, linear_basis(len(priced)), spreads, budget=_BUDGET)
         self.work, solution = lasso.path.work, lasso.solution
         self._summary = {"alpha": solution.alpha, "converged": solution.converged}
 
@@ -65,6 +65,6 @@ class LassoFit:
         return {"fits": pd.DataFrame([{"learner": "lasso", "cv_risk": risk, **self._summary}])}
 
 
-def _linear_basis(columns: int) -> Basis:
+def linear_basis(columns: int) -> Basis:
     """One term for each column: the column itself."""
     return Basis([Block((column,), (np.array([LINEAR]),)) for column in range(columns)], order=1)
